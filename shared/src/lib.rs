@@ -1,1 +1,16 @@
-//! x
+//! What `fleet-webhook` and `fleet-controller` have in common: the resource types, the parsers
+//! that must agree between admission and run time, and start-up code.
+
+pub mod addresses;
+pub mod attributes;
+pub mod conditions;
+pub mod duration;
+pub mod manifests;
+pub mod matchers;
+pub mod resources;
+pub mod schedule;
+pub mod sql;
+pub mod startup;
+pub mod text;
+pub mod watch;
+pub mod yaml;

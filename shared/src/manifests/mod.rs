@@ -1,0 +1,106 @@
+//! Reads manifests from files, folders and standard input, as kubectl would.
+
+mod schema;
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+pub use schema::{Violation, conform};
+
+use crate::{
+    resources::{API_VERSION, GROUP, Kind},
+    yaml::{self, Dialect, Node},
+};
+
+/// The largest file that is read.
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// One input, and its text or why it has none.
+#[derive(Debug)]
+pub struct Source {
+    /// The path as it was given; `-` for standard input.
+    pub name: String,
+    /// The text.
+    pub text: io::Result<String>,
+}
+
+/// Reads each path. A folder gives its `.yaml`, `.yml` and `.json` files, hidden ones aside.
+pub fn read(paths: &[PathBuf]) -> Vec<Source> {
+    let mut sources = Vec::new();
+    for path in paths {
+        if path == Path::new("-") {
+            sources.push(Source { name: "-".into(), text: text_of(io::stdin()) });
+            continue;
+        }
+        let walk = walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+        for entry in
+            walk.filter_entry(|entry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.'))
+        {
+            let (path, text) = match entry {
+                Ok(entry) if entry.file_type().is_dir() || (entry.depth() > 0 && !is_manifest(entry.path())) => {
+                    continue;
+                }
+                Ok(entry) => (entry.path().to_owned(), File::open(entry.path()).and_then(text_of)),
+                Err(error) => {
+                    let path = error.path().unwrap_or(path).to_owned();
+                    (path, Err(error.into_io_error().unwrap_or_else(|| io::Error::other("its links form a loop"))))
+                }
+            };
+            sources.push(Source { name: path.display().to_string(), text });
+        }
+    }
+    sources
+}
+
+fn is_manifest(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
+}
+
+fn text_of(reader: impl Read) -> io::Result<String> {
+    let mut limited = reader.take(MAX_FILE_BYTES + 1);
+    let text = io::read_to_string(
+        encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&mut limited),
+    );
+    if limited.limit() == 0 { Err(io::Error::other("it is over the limit of 64 MiB")) } else { text }
+}
+
+/// The objects in a text. A List gives its items.
+pub fn objects(text: &str) -> Result<Vec<Node>, yaml::Error> {
+    let mut pending = yaml::documents(text, Dialect::Kubectl)?;
+    pending.reverse();
+    let mut objects = Vec::new();
+    while let Some(mut node) = pending.pop() {
+        let is_list = node.get("kind").and_then(Node::as_str).is_some_and(|kind| kind.ends_with("List"));
+        if is_list
+            && let yaml::Shape::Map(entries) = &mut node.shape
+            && let Some(yaml::Shape::List(items)) =
+                entries.iter_mut().find(|e| e.key == "items").map(|e| &mut e.value.shape)
+        {
+            pending.extend(items.drain(..).rev());
+        } else {
+            objects.push(node);
+        }
+    }
+    Ok(objects)
+}
+
+/// Which of our kinds an object is; `None` if it is someone else's, an error if it only looks like ours.
+pub fn kind_of(object: &Node) -> Result<Option<Kind>, String> {
+    let field = |name| object.get(name).and_then(Node::as_str).unwrap_or_default();
+    match field("apiVersion") {
+        API_VERSION if field("kind").is_empty() => Err("kind is missing".into()),
+        API_VERSION => crate::text::clip(field("kind"), 100).parse().map(Some),
+        "" if field("kind").parse::<Kind>().is_ok() => Err(format!("apiVersion is missing; it must be {API_VERSION}")),
+        other if other.split('/').next() == Some(GROUP) => Err(format!("apiVersion must be {API_VERSION}")),
+        _ => Ok(None),
+    }
+}
+
+/// Whether a namespace can have this name.
+pub fn is_namespace_name(name: &str) -> bool {
+    name.len() <= 63 && schema::is_dns_part(name)
+}

@@ -1,0 +1,56 @@
+//! Annotations, labels and finalizers.
+
+macro_rules! key {
+    ($name:literal) => {
+        concat!("fleetmanagement.grafana.com/", $name)
+    };
+}
+
+/// On a Pipeline: `read-only` or `adopt`.
+pub const IMPORT_MODE: &str = key!("import-mode");
+/// On a Pipeline: the ID of the Fleet pipeline that it mirrors or may adopt.
+pub const FLEET_PIPELINE_ID: &str = key!("fleet-pipeline-id");
+/// On a discovered Collector: its Fleet ID.
+pub const FLEET_COLLECTOR_ID: &str = key!("fleet-collector-id");
+/// A new value asks for a reconcile now.
+pub const RECONCILE_REQUESTED_AT: &str = key!("reconcile-requested-at");
+/// The annotations that change what the controller does to Fleet.
+pub const STEERING: [&str; 2] = [IMPORT_MODE, FLEET_PIPELINE_ID];
+
+/// Holds a Pipeline until Fleet has let go of it.
+pub const PIPELINE_FINALIZER: &str = "pipeline.fleetmanagement.grafana.com/finalizer";
+/// Holds a Collector until its attributes are withdrawn.
+pub const COLLECTOR_FINALIZER: &str = "collector.fleetmanagement.grafana.com/finalizer";
+
+/// How a discovery marks the objects that it creates.
+#[derive(Debug)]
+pub struct DiscoveryMarks {
+    /// Label: the discovery's name.
+    pub name: &'static str,
+    /// Label: the discovery's namespace.
+    pub namespace: &'static str,
+    /// Annotation: the discovery's `namespace/name`.
+    pub discovered_by: &'static str,
+    /// Annotation: the Fleet ID.
+    pub fleet_id: &'static str,
+    /// Annotation: `true` while Fleet does not list the item.
+    pub stale: &'static str,
+}
+
+/// The marks on a discovered Collector.
+pub const COLLECTOR_MARKS: DiscoveryMarks = DiscoveryMarks {
+    name: key!("discovery-name"),
+    namespace: key!("discovery-namespace"),
+    discovered_by: key!("discovered-by"),
+    fleet_id: FLEET_COLLECTOR_ID,
+    stale: key!("discovery-stale"),
+};
+
+/// The marks on a discovered Pipeline.
+pub const PIPELINE_MARKS: DiscoveryMarks = DiscoveryMarks {
+    name: key!("pipeline-discovery-name"),
+    namespace: key!("pipeline-discovery-namespace"),
+    discovered_by: key!("pipeline-discovered-by"),
+    fleet_id: FLEET_PIPELINE_ID,
+    stale: key!("pipeline-discovery-stale"),
+};

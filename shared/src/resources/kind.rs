@@ -1,0 +1,96 @@
+use std::{fmt, str::FromStr};
+
+use kube::api::ApiResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The API group of every kind.
+pub const GROUP: &str = "fleetmanagement.grafana.com";
+/// The group with its one version.
+pub const API_VERSION: &str = "fleetmanagement.grafana.com/v1alpha1";
+
+/// One of this operator's kinds.
+#[allow(missing_docs, reason = "each variant is the name of a documented type")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Kind {
+    Pipeline,
+    Collector,
+    RemoteAttributePolicy,
+    ExternalAttributeSync,
+    CollectorDiscovery,
+    PipelineDiscovery,
+    TenantPolicy,
+    AdmissionRule,
+}
+
+impl Kind {
+    /// Every kind.
+    pub const ALL: [Self; 8] = [
+        Self::Pipeline,
+        Self::Collector,
+        Self::RemoteAttributePolicy,
+        Self::ExternalAttributeSync,
+        Self::CollectorDiscovery,
+        Self::PipelineDiscovery,
+        Self::TenantPolicy,
+        Self::AdmissionRule,
+    ];
+
+    fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Pipeline => ("Pipeline", "pipelines"),
+            Self::Collector => ("Collector", "collectors"),
+            Self::RemoteAttributePolicy => ("RemoteAttributePolicy", "remoteattributepolicies"),
+            Self::ExternalAttributeSync => ("ExternalAttributeSync", "externalattributesyncs"),
+            Self::CollectorDiscovery => ("CollectorDiscovery", "collectordiscoveries"),
+            Self::PipelineDiscovery => ("PipelineDiscovery", "pipelinediscoveries"),
+            Self::TenantPolicy => ("TenantPolicy", "tenantpolicies"),
+            Self::AdmissionRule => ("AdmissionRule", "admissionrules"),
+        }
+    }
+
+    /// The name as a manifest spells it.
+    pub fn name(self) -> &'static str {
+        self.names().0
+    }
+
+    /// The name in URLs and RBAC rules.
+    pub fn plural(self) -> &'static str {
+        self.names().1
+    }
+
+    /// The name in webhook paths and metric labels.
+    pub fn singular(self) -> String {
+        self.name().to_lowercase()
+    }
+
+    /// Whether objects of this kind live in a namespace.
+    pub fn is_namespaced(self) -> bool {
+        !matches!(self, Self::TenantPolicy | Self::AdmissionRule)
+    }
+
+    /// Where the API server keeps this kind.
+    pub fn resource(self) -> ApiResource {
+        ApiResource {
+            group: GROUP.into(),
+            version: "v1alpha1".into(),
+            api_version: API_VERSION.into(),
+            kind: self.name().into(),
+            plural: self.plural().into(),
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Kind {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        Self::ALL.into_iter().find(|kind| kind.name() == name).ok_or_else(|| format!("{GROUP} has no kind {name}"))
+    }
+}

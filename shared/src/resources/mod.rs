@@ -1,0 +1,28 @@
+//! The custom resources of `fleetmanagement.grafana.com/v1alpha1`.
+//!
+//! Doc comments on fields become the descriptions that `kubectl explain` shows.
+
+mod admission_rule;
+mod collector;
+pub mod crds;
+mod discovery;
+pub mod keys;
+mod kind;
+mod pipeline;
+mod policy;
+mod sync;
+mod tenant_policy;
+
+pub use admission_rule::*;
+pub use collector::*;
+pub use discovery::*;
+pub use kind::*;
+pub use pipeline::*;
+pub use policy::*;
+pub use sync::*;
+pub use tenant_policy::*;
+
+/// Stored objects leave out zero, `false` and empty values.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,191 @@
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{CollectorSelector, crds::field_map, is_default};
+
+/// Attributes read from an HTTP endpoint or a database, on a schedule.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[kube(group = "fleetmanagement.grafana.com", version = "v1alpha1", category = "fleet", namespaced)]
+#[kube(
+    kind = "ExternalAttributeSync",
+    plural = "externalattributesyncs",
+    shortname = "fmeas",
+    status = "ExternalAttributeSyncStatus"
+)]
+#[kube(doc = "Remote attributes from an outside source.")]
+#[kube(printcolumn(name = "Source", type_ = "string", json_path = ".spec.source.kind"))]
+#[kube(printcolumn(name = "Schedule", type_ = "string", json_path = ".spec.schedule"))]
+#[kube(printcolumn(name = "Last Sync", type_ = "date", json_path = ".status.lastSyncTime"))]
+#[kube(printcolumn(name = "Records", type_ = "integer", json_path = ".status.recordsApplied"))]
+#[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"))]
+pub struct ExternalAttributeSyncSpec {
+    /// Where the records come from.
+    pub source: ExternalSource,
+    /// A duration such as 5m, or five-field cron with an optional CRON_TZ= prefix.
+    #[schemars(length(min = 1))]
+    pub schedule: String,
+    /// Which Collectors may get attributes.
+    pub selector: CollectorSelector,
+    /// How a record becomes attributes.
+    pub mapping: AttributeMapping,
+    /// Lets a result with no usable record withdraw every attribute.
+    #[serde(default)]
+    pub allow_empty_results: bool,
+}
+
+/// Where records come from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "self.kind != 'HTTP' || (has(self.http) && !has(self.sql))", "message": "kind HTTP needs http and no sql"},
+    {"rule": "self.kind != 'SQL' || (has(self.sql) && !has(self.http))", "message": "kind SQL needs sql and no http"},
+    {
+        "rule": "!has(self.secretRef) || (has(self.secretRef.name) && size(self.secretRef.name) > 0)",
+        "message": "secretRef needs a name",
+    },
+]))]
+pub struct ExternalSource {
+    /// Which of http and sql applies.
+    pub kind: SourceKind,
+    /// An endpoint that answers with JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub http: Option<HttpSource>,
+    /// A database query.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sql: Option<SqlSource>,
+    /// A Secret in this namespace. HTTP reads bearer-token, or username and password, and ca.crt; SQL reads dsn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<SecretReference>,
+}
+
+/// A kind of source.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum SourceKind {
+    /// JSON over HTTP.
+    #[default]
+    Http,
+    /// PostgreSQL or MySQL.
+    Sql,
+}
+
+/// An endpoint that answers with JSON.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HttpSource {
+    /// The address. Credentials need https.
+    #[schemars(length(min = 1))]
+    pub url: String,
+    /// The request's method. No body is sent.
+    #[serde(default)]
+    pub method: HttpMethod,
+    /// Keys joined by dots that lead to the array of records. Empty if the answer is the array.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub records_path: String,
+}
+
+/// An HTTP method.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum HttpMethod {
+    /// GET.
+    #[default]
+    Get,
+    /// POST.
+    Post,
+}
+
+/// A database query.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SqlSource {
+    /// postgres or mysql.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub driver: String,
+    /// One statement that only reads.
+    #[schemars(length(min = 1))]
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub query: String,
+}
+
+/// Names a Secret.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+pub struct SecretReference {
+    /// The Secret's name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: String,
+    /// Empty, or the namespace of this object.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace: String,
+}
+
+/// How a record becomes attributes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AttributeMapping {
+    /// The field that holds the collector's ID.
+    #[serde(rename = "collectorIDField")]
+    #[schemars(length(min = 1))]
+    pub collector_id_field: String,
+    /// For each attribute key, the field that holds its value.
+    #[schemars(transform = field_map, extend("minProperties" = 1))]
+    pub attribute_fields: BTreeMap<String, String>,
+    /// A record that lacks one of these fields is skipped.
+    #[schemars(inner(length(min = 1)))]
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub required_keys: Vec<String>,
+}
+
+/// The outcome of the latest fetch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ExternalAttributeSyncStatus {
+    /// When the source was last asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_sync_time: Option<Time>,
+    /// When it last gave a usable answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_success_time: Option<Time>,
+    /// How many records it gave.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub records_seen: i32,
+    /// How many of them gave attributes to a selected Collector.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub records_applied: i32,
+    /// How many collectors have attributes from this sync.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub owned_count: i32,
+    /// The attributes of at most 1,000 of them. The cap does not limit the sync's effect.
+    #[schemars(length(max = 1000))]
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub owned_keys: Vec<OwnedKeys>,
+    /// The last value of the reconcile-requested-at annotation that was acted on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub last_handled_reconcile_at: String,
+    /// The generation that this status describes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub observed_generation: i64,
+    /// Ready, Synced, Stalled and Truncated.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+/// What a sync gives to one collector.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OwnedKeys {
+    /// The collector.
+    #[serde(rename = "collectorID")]
+    pub collector_id: String,
+    /// Its attributes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attributes: BTreeMap<String, String>,
+}

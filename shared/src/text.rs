@@ -1,0 +1,62 @@
+//! Small pieces of text handling that messages and parsers share.
+
+use std::borrow::Cow;
+
+/// Cuts `text` to at most `limit` bytes, ending it with `...` if something was cut.
+pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return Cow::Borrowed(text);
+    }
+    Cow::Owned(format!("{}...", &text[..text.floor_char_boundary(limit.saturating_sub(3))]))
+}
+
+/// `1 collector`, `2 collectors`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The candidate that `word` is most likely a misspelling of.
+pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let slack = (word.len() / 4).clamp(2, 4);
+    // The bounds keep a text full of long unknown names from costing more than reading it did.
+    let near = candidates.into_iter().filter(|other| word.len() <= 200 && other.len().abs_diff(word.len()) <= slack);
+    let scored = near.take(500).map(|other| (strsim::osa_distance(word, other), other));
+    scored.filter(|(distance, _)| *distance <= slack).min().map(|(_, other)| other)
+}
+
+/// `spec.name`, or `spec.attributes[example.com/team]` for a key that is not a plain word.
+pub fn field_path(parent: &str, key: &str) -> String {
+    match (parent.is_empty(), key.contains(['.', '[']) || key.is_empty()) {
+        (_, true) => format!("{parent}[{key}]"),
+        (true, false) => key.into(),
+        (false, false) => format!("{parent}.{key}"),
+    }
+}
+
+/// Decodes one escape of a Go or Alloy string, from just after its backslash, and gives its length.
+pub fn go_escape(text: &str, decoded: &mut Vec<u8>) -> Option<usize> {
+    let number = |from: usize, to: usize, radix: u32| {
+        text.get(from..to)?.chars().try_fold(0u32, |sum, digit| Some(sum * radix + digit.to_digit(radix)?))
+    };
+    let (byte, length) = match *text.as_bytes().first()? {
+        b'0'..=b'7' => (u8::try_from(number(0, 3, 8)?).ok()?, 3),
+        b'x' => (u8::try_from(number(1, 3, 16)?).ok()?, 3),
+        letter @ (b'u' | b'U') => {
+            let length = if letter == b'u' { 5 } else { 9 };
+            decoded.extend(char::from_u32(number(1, length, 16)?)?.encode_utf8(&mut [0; 4]).bytes());
+            return Some(length);
+        }
+        letter => (b"\x07\x08\x0c\n\r\t\x0b\\\""[b"abfnrtv\\\"".iter().position(|known| *known == letter)?], 1),
+    };
+    decoded.push(byte);
+    Some(length)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_cut_never_splits_a_character() {
+        assert_eq!(super::clip("ééééé", 6), "é...");
+        assert_eq!(super::clip("ééé", 6), "ééé");
+    }
+}
