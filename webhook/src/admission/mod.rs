@@ -1,0 +1,105 @@
+//! The one function that decides: a request and cluster facts in, findings out.
+
+mod checks;
+mod matchers;
+mod request;
+mod spec;
+mod sync_source;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use fleet_shared::matchers::Matcher;
+pub use request::{Change, Operation, Request, User, annotation, is_mirror};
+use serde_json::{Value, json};
+pub use spec::Spec;
+
+use crate::{
+    contents::{self, Contents, alloy},
+    findings::{Finding, Findings},
+    rules::{
+        catalogue::{self, Overrides},
+        cel::{self, Inputs},
+        custom::CustomRule,
+    },
+    tenancy::Tenancy,
+};
+
+/// What is known of the cluster, gathered before the decision.
+#[derive(Debug)]
+pub struct Facts {
+    /// The AdmissionRules that judge the request's kind.
+    pub rules: Vec<Arc<CustomRule>>,
+    /// The TenantPolicies, if they are enforced on the author.
+    pub tenancy: Option<Tenancy>,
+    /// The labels of the object's namespace, or why they are not known.
+    pub namespace_labels: Result<Arc<BTreeMap<String, String>>, String>,
+    /// Why the author may not create objects in a discovery's target namespace.
+    pub target_refusal: Option<String>,
+}
+
+impl Default for Facts {
+    fn default() -> Self {
+        Self { rules: Vec::new(), tenancy: None, namespace_labels: Ok(Arc::default()), target_refusal: None }
+    }
+}
+
+/// Judges a request. It has no side effects and calls nothing outside.
+pub fn decide(request: &Request, facts: &Facts, overrides: &Overrides) -> Vec<Finding> {
+    let mut findings = Findings::new(overrides);
+    let change = request.change();
+    if change == Change::Nothing {
+        return Vec::new();
+    }
+    let labels = facts.namespace_labels.as_deref().map_err(String::as_str);
+    if change == Change::Substance {
+        match Spec::of(request.kind, &request.object) {
+            Ok(spec) => judge_object(request, &spec, facts, &mut findings),
+            Err(why) => findings.report("schema", "spec", why),
+        }
+    }
+    if let Some(tenancy) = &facts.tenancy {
+        tenancy.judge(request, labels, &mut findings);
+    }
+    findings.finish()
+}
+
+fn judge_object(request: &Request, spec: &Spec, facts: &Facts, findings: &mut Findings<'_>) {
+    // A mirror writes nothing. It shows what Fleet holds, whatever that is.
+    let mirror = is_mirror(request.kind, &request.object);
+    let (matchers, contents) =
+        if mirror { parse(spec, &mut Findings::new(&Overrides::new())) } else { parse(spec, findings) };
+    checks::check(request, spec, facts, findings);
+
+    let derive = |name: &str| match (name, &contents) {
+        ("request", _) => Some(request.view()),
+        ("matchers", _) => Some(
+            matchers
+                .iter()
+                .map(|m| json!({"name": m.name(), "op": m.operator().symbol(), "value": m.value()}))
+                .collect(),
+        ),
+        ("blocks", Contents::Alloy(body)) => alloy::blocks_view(body),
+        ("blocks", _) => Some(json!([])),
+        (_, Contents::Otel(document)) => Some(document.to_json()),
+        _ => Some(Value::Object(Default::default())),
+    };
+    cel::with_scope(&Inputs { object: &request.object, old_object: &request.old_object, derive: &derive }, |scope| {
+        catalogue::evaluate(
+            request.kind,
+            scope,
+            if mirror { &["contents-blank", "matchers-empty"] } else { &[] },
+            findings,
+        );
+        for rule in facts.rules.iter().filter(|rule| rule.judges(request.kind)) {
+            rule.evaluate(scope, facts.namespace_labels.as_deref().map_err(String::as_str), mirror, findings);
+        }
+    });
+}
+
+fn parse<'a>(spec: &'a Spec, findings: &mut Findings<'_>) -> (Vec<Matcher>, Contents<'a>) {
+    let matchers = matchers::check(spec, findings);
+    match spec {
+        Spec::Pipeline(pipeline) => (matchers, contents::check(&pipeline.contents, pipeline.config_type, findings)),
+        _ => (matchers, Contents::Unknown),
+    }
+}

@@ -1,0 +1,250 @@
+//! Recursive descent over Alloy's grammar. It stops at the first error.
+
+use std::borrow::Cow;
+
+use super::{
+    Attribute, Block, Expression, Statement, SyntaxError, is_identifier,
+    lexer::{Lexer, Token},
+};
+
+/// The deepest nesting of blocks and brackets that is read.
+pub const MAX_DEPTH: usize = 128;
+
+type Parsed<T> = Result<T, SyntaxError>;
+
+/// Parses a whole configuration.
+pub fn parse(text: &str) -> Parsed<Vec<Statement<'_>>> {
+    let parsed = Parser::start(text).and_then(|mut parser| parser.body(&Token::End));
+    // Alloy refuses these two anywhere, even in a string or a comment.
+    let skip = if text.starts_with('\u{feff}') { 3 } else { 0 };
+    let mark = if text.is_ascii() { None } else { text[skip..].find('\u{feff}').map(|at| at + skip) };
+    let stray = [text.find('\0').map(|at| (at, "a NUL character")), mark.map(|at| (at, "a byte order mark"))];
+    match stray.into_iter().flatten().min() {
+        Some((offset, what)) if !parsed.as_ref().is_err_and(|error| error.offset < offset) => {
+            Err(SyntaxError { offset, message: format!("there is {what} here; remove it") })
+        }
+        _ => parsed,
+    }
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    lexer: Lexer<'a>,
+    token: Token<'a>,
+    offset: usize,
+    previous_end: usize,
+    depth: usize,
+}
+
+impl<'a> Parser<'a> {
+    fn start(text: &'a str) -> Parsed<Self> {
+        let mut lexer = Lexer::new(text);
+        let (token, offset) = lexer.next()?;
+        Ok(Self { text, lexer, token, offset, previous_end: 0, depth: 0 })
+    }
+
+    fn advance(&mut self) -> Parsed<Token<'a>> {
+        self.previous_end = self.lexer.at;
+        let (token, offset) = self.lexer.next()?;
+        self.offset = offset;
+        Ok(std::mem::replace(&mut self.token, token))
+    }
+
+    fn fail<T>(&self, message: impl Into<String>) -> Parsed<T> {
+        Err(SyntaxError { offset: self.offset, message: message.into() })
+    }
+
+    fn expected<T>(&self, what: &str) -> Parsed<T> {
+        self.fail(format!("expected {what}, but found {}", self.token.describe()))
+    }
+
+    fn take(&mut self, mark: u8) -> Parsed<bool> {
+        let found = matches!(self.token, Token::Mark(found) if found == mark);
+        if found {
+            self.advance()?;
+        }
+        Ok(found)
+    }
+
+    fn expect(&mut self, mark: u8) -> Parsed<()> {
+        if self.take(mark)? { Ok(()) } else { self.expected(&Token::Mark(mark).describe()) }
+    }
+
+    fn nested<T>(&mut self, inner: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
+        if self.depth == MAX_DEPTH {
+            return self.fail(format!("the contents are nested deeper than the limit of {MAX_DEPTH} levels"));
+        }
+        self.depth += 1;
+        let parsed = inner(self);
+        self.depth -= 1;
+        parsed
+    }
+
+    fn body(&mut self, end: &Token<'_>) -> Parsed<Vec<Statement<'a>>> {
+        let mut body = Vec::new();
+        while self.token != *end {
+            if self.token == Token::End {
+                return self.expected("'}' to close the block");
+            }
+            body.push(self.statement()?);
+            if self.token == Token::LineEnd {
+                self.advance()?;
+            } else if self.token != *end {
+                return self.expected("the end of the line");
+            }
+        }
+        Ok(body)
+    }
+
+    fn name(&mut self, what: &str) -> Parsed<&'a str> {
+        let Token::Name(name) = self.token else { return self.expected(what) };
+        self.advance().map(|_| name)
+    }
+
+    /// `a.b.c`, borrowed unless space or a comment stands between its parts.
+    fn dotted(&mut self, what: &str) -> Parsed<Cow<'a, str>> {
+        let start = self.offset;
+        let mut path = Cow::Borrowed(self.name(what)?);
+        while self.take(b'.')? {
+            let part = self.name("a name after the dot")?;
+            let written = &self.text[start..self.previous_end];
+            if written.len() == path.len() + 1 + part.len() {
+                path = written.into();
+            } else {
+                path.to_mut().extend([".", part]);
+            }
+        }
+        Ok(path)
+    }
+
+    fn statement(&mut self) -> Parsed<Statement<'a>> {
+        let offset = self.offset;
+        let name = self.dotted("the name of a block or an attribute")?;
+        if self.token == Token::Mark(b'=') {
+            let Cow::Borrowed(name) = name else { return self.fail("an attribute's name cannot have a dot") };
+            if name.contains('.') {
+                return self.fail("an attribute's name cannot have a dot");
+            }
+            self.advance()?;
+            let (start, value) = (self.offset, self.expression()?);
+            return Ok(Statement::Attribute(Attribute {
+                offset,
+                name,
+                value,
+                source: &self.text[start..self.previous_end],
+            }));
+        }
+        let label = match &self.token {
+            Token::Text { raw: true, .. } => return self.fail("a label takes double quotes"),
+            Token::Text { value, .. } if !value.is_empty() && !is_identifier(value) => {
+                return self.fail("a label is letters, digits and _, and does not start with a digit");
+            }
+            Token::Text { value, .. } => {
+                let label = value.clone();
+                self.advance()?;
+                label
+            }
+            Token::Mark(b'{') => Cow::Borrowed(""),
+            _ => return self.expected("'=', '{' or a label in double quotes"),
+        };
+        self.expect(b'{')?;
+        let body = self.nested(|parser| parser.body(&Token::Mark(b'}')))?;
+        self.advance()?;
+        Ok(Statement::Block(Block { offset, name, label, body }))
+    }
+
+    /// Precedence cannot make a text wrong, so a chain of operators is read flat.
+    fn expression(&mut self) -> Parsed<Expression<'a>> {
+        let first = self.unary()?;
+        if !matches!(self.token, Token::Operator(_)) {
+            return Ok(first);
+        }
+        let mut operands = vec![first];
+        while matches!(self.token, Token::Operator(_)) {
+            self.advance()?;
+            operands.push(self.unary()?);
+        }
+        Ok(Expression::Computed(operands))
+    }
+
+    fn unary(&mut self) -> Parsed<Expression<'a>> {
+        let (negative, mut signs) = (self.token == Token::Operator("-"), 0);
+        while matches!(self.token, Token::Mark(b'!') | Token::Operator("-")) {
+            self.advance()?;
+            signs += 1;
+        }
+        Ok(match (self.postfix()?, signs) {
+            (value, 0) => value,
+            (Expression::Number(digits, false), 1) if negative => Expression::Number(digits, true),
+            (value, _) => Expression::Computed(vec![value]),
+        })
+    }
+
+    fn postfix(&mut self) -> Parsed<Expression<'a>> {
+        let first = self.primary()?;
+        if !matches!(self.token, Token::Mark(b'.' | b'[' | b'(')) {
+            return Ok(first);
+        }
+        let mut operands = vec![first];
+        loop {
+            if self.take(b'.')? {
+                self.name("a name after the dot")?;
+            } else if self.take(b'[')? {
+                operands.push(self.nested(Self::expression)?);
+                self.expect(b']')?;
+            } else if self.take(b'(')? {
+                operands.extend(self.separated(b')', Self::expression)?);
+            } else {
+                return Ok(Expression::Computed(operands));
+            }
+        }
+    }
+
+    fn primary(&mut self) -> Parsed<Expression<'a>> {
+        let offset = self.offset;
+        match self.token {
+            Token::Name(_) => return Ok(Expression::Reference(self.dotted("a name")?, offset)),
+            Token::Keyword(_) | Token::Number(_) | Token::Text { .. } | Token::Mark(b'(' | b'[' | b'{') => {}
+            _ => return self.expected("a value"),
+        }
+        Ok(match self.advance()? {
+            Token::Keyword("null") => Expression::Null,
+            Token::Keyword(word) => Expression::Bool(word == "true"),
+            Token::Number(digits) => Expression::Number(digits, false),
+            Token::Text { value, .. } => Expression::Text(value),
+            Token::Mark(b'[') => Expression::List(self.separated(b']', Self::expression)?),
+            Token::Mark(b'{') => Expression::Object(self.separated(b'}', Self::field)?),
+            _ => {
+                let inner = self.nested(Self::expression)?;
+                self.expect(b')')?;
+                inner
+            }
+        })
+    }
+
+    fn field(&mut self) -> Parsed<(Cow<'a, str>, Expression<'a>)> {
+        let key = match &self.token {
+            Token::Name(name) => Cow::Borrowed(*name),
+            Token::Text { value, .. } => value.clone(),
+            _ => return self.expected("a key, as a name or a string"),
+        };
+        self.advance()?;
+        self.expect(b'=')?;
+        Ok((key, self.expression()?))
+    }
+
+    /// Items with commas between them, up to and including `close`.
+    fn separated<T>(&mut self, close: u8, item: fn(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        let mut items = Vec::new();
+        while !self.take(close)? {
+            items.push(self.nested(item)?);
+            if self.token == Token::LineEnd {
+                return self.fail("a comma is missing; every item needs one before a line break, the last too");
+            }
+            if !self.take(b',')? && self.token != Token::Mark(close) {
+                return self.expected(&format!("',' or '{}'", char::from(close)));
+            }
+        }
+        Ok(items)
+    }
+}

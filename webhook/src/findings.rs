@@ -1,0 +1,111 @@
+//! What rules report.
+
+use std::fmt;
+
+use fleet_shared::{text::clip, yaml::Position};
+use serde::Serialize;
+
+use crate::rules::catalogue::{self, Action, Overrides};
+
+/// The most findings of one rule and severity for one object.
+pub const MAX_PER_RULE: usize = 20;
+
+/// What a finding does to the request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Refuses it.
+    Error,
+    /// Reaches the author.
+    Warning,
+    /// Reaches only the audit log. `lint` shows it as a warning.
+    #[serde(rename = "warning")]
+    Audit,
+}
+
+/// One thing that a rule has to say about an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    /// A built-in rule's ID, or an AdmissionRule's name.
+    pub rule: String,
+    /// What it does to the request.
+    pub severity: Severity,
+    /// The field, as in `spec.matchers[0]`.
+    pub field: String,
+    /// The place inside that field's text.
+    pub position: Option<Position>,
+    /// The cause and the way out.
+    pub message: String,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.field)?;
+        if let Some(Position { line, column }) = self.position {
+            write!(f, ":{line}:{column}")?;
+        }
+        write!(f, ": {} [{}]", self.message, self.rule)
+    }
+}
+
+/// Collects an object's findings, and gives each the severity that its rule has.
+#[derive(Debug)]
+pub struct Findings<'a> {
+    overrides: &'a Overrides,
+    list: Vec<Finding>,
+}
+
+impl<'a> Findings<'a> {
+    /// An empty collection.
+    pub fn new(overrides: &'a Overrides) -> Self {
+        Self { overrides, list: Vec::new() }
+    }
+
+    fn severity(&self, rule: &str, doubtful: bool) -> Option<Severity> {
+        let default =
+            || if doubtful { Action::Warn } else { catalogue::find(rule).map_or(Action::Deny, |rule| rule.action) };
+        let severity = match self.overrides.get(rule).copied().unwrap_or_else(default) {
+            Action::Deny => Severity::Error,
+            Action::Warn => Severity::Warning,
+            Action::Off => return None,
+        };
+        let so_far = self.list.iter().filter(|found| found.rule == rule && found.severity == severity).count();
+        (so_far < MAX_PER_RULE).then_some(severity)
+    }
+
+    /// Whether a finding of this rule would be kept.
+    pub fn wants(&self, rule: &str) -> bool {
+        self.severity(rule, false).is_some()
+    }
+
+    /// Reports a built-in rule on a field.
+    pub fn report(&mut self, rule: &str, field: impl Into<String>, message: impl AsRef<str>) {
+        if let Some(severity) = self.severity(rule, false) {
+            self.push(rule, severity, field.into(), None, message.as_ref());
+        }
+    }
+
+    /// Reports a built-in rule inside `spec.contents`. What is only `doubtful` is a warning by default.
+    ///
+    /// `describe` runs only for a finding that is kept, so a text with a million faults stays cheap.
+    pub fn in_contents(&mut self, rule: &str, doubtful: bool, describe: impl FnOnce() -> (Position, String)) {
+        if let Some(severity) = self.severity(rule, doubtful) {
+            let (position, message) = describe();
+            self.push(rule, severity, "spec.contents".into(), Some(position), &message);
+        }
+    }
+
+    /// Adds a finding as it is.
+    pub fn push(&mut self, rule: &str, severity: Severity, field: String, position: Option<Position>, message: &str) {
+        // Users' text must not move a terminal's cursor, and the API server drops such warnings.
+        let printable = |text: &str, limit| clip(text, limit).replace(char::is_control, " ");
+        let (field, message) = (printable(&field, 300), printable(message, 600));
+        self.list.push(Finding { rule: rule.into(), severity, field, position, message });
+    }
+
+    /// The findings, errors first.
+    pub fn finish(mut self) -> Vec<Finding> {
+        self.list.sort_by_key(|finding| finding.severity);
+        self.list
+    }
+}

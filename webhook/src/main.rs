@@ -1,0 +1,35 @@
+//! `fleet-webhook`: the admission server and its command-line tools.
+
+use std::process::ExitCode;
+
+use fleet_shared::startup;
+use fleet_webhook::{
+    STACK_BYTES,
+    flags::{Command, Flags},
+    lint, server,
+};
+
+fn main() -> anyhow::Result<ExitCode> {
+    startup::install_crypto();
+    let flags: Flags = startup::flags::parse();
+    let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;
+    let code = runtime.block_on(runtime.spawn(run(flags)))?;
+    runtime.shutdown_background();
+    Ok(code)
+}
+
+async fn run(flags: Flags) -> ExitCode {
+    match &flags.command {
+        Some(Command::Lint(options)) => lint::run(options, &flags.overrides()),
+        None => {
+            flags.server.logs.install();
+            server::run(flags).await.map_or_else(
+                |error| {
+                    tracing::error!("{error:#}");
+                    ExitCode::FAILURE
+                },
+                |()| ExitCode::SUCCESS,
+            )
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The variables of an expression. Each is built when it is first read, and borrows its text.
+
+use std::{collections::HashMap, sync::OnceLock};
+
+use cel_interpreter::{
+    common::{
+        types::{CelBool, CelDouble, CelInt, CelList, CelMap, CelMapKey, CelNull, CelString},
+        value::{CowVal, Val},
+    },
+    context::VariableResolver,
+};
+use serde_json::Value;
+
+use super::budget;
+
+/// The variables that an expression may use.
+pub(super) const NAMES: [&str; 6] = ["object", "oldObject", "request", "matchers", "blocks", "config"];
+
+/// Where the variables come from.
+pub struct Inputs<'a> {
+    /// `object`
+    pub object: &'a Value,
+    /// `oldObject`
+    pub old_object: &'a Value,
+    /// Builds any other variable by name; `None` if that is not possible.
+    pub derive: &'a (dyn Fn(&str) -> Option<Value> + Sync),
+}
+
+/// The variables of every rule that judges one object.
+pub struct Scope<'a> {
+    inputs: &'a Inputs<'a>,
+    derived: &'a [OnceLock<Option<Value>>; NAMES.len()],
+    values: [OnceLock<Option<Box<dyn Val + 'a>>>; NAMES.len()],
+}
+
+/// Runs `judge` with the variables of `inputs`.
+pub fn with_scope<T>(inputs: &Inputs<'_>, judge: impl FnOnce(&Scope<'_>) -> T) -> T {
+    let derived = Default::default();
+    let scope = Scope { inputs, derived: &derived, values: Default::default() };
+    judge(&scope)
+}
+
+impl VariableResolver for Scope<'_> {
+    fn resolve<'b>(&'b self, variable: &str) -> Option<CowVal<'b, 'b>> {
+        let index = NAMES.iter().position(|name| *name == variable)?;
+        let build = || {
+            Some(convert(match variable {
+                "object" => self.inputs.object,
+                "oldObject" => self.inputs.old_object,
+                _ => self.derived[index].get_or_init(|| (self.inputs.derive)(variable)).as_ref()?,
+            }))
+        };
+        let value = self.values[index].get_or_init(|| budget::uncharged(build)).as_ref()?;
+        Some(CowVal::Borrowed(value.as_ref()))
+    }
+}
+
+/// By hand, because serde would make integers unsigned, and `replicas + 1` an error.
+fn convert(json: &Value) -> Box<dyn Val + '_> {
+    match json {
+        Value::Null => Box::new(CelNull),
+        Value::Bool(truth) => Box::new(CelBool::from(*truth)),
+        Value::Number(number) => match number.as_i64() {
+            Some(integer) => Box::new(CelInt::from(integer)),
+            None => Box::new(CelDouble::from(number.as_f64().unwrap_or_default())),
+        },
+        Value::String(text) => Box::new(CelString::from(text.as_str())),
+        Value::Array(items) => Box::new(CelList::from(items.iter().map(convert).collect::<Vec<_>>())),
+        Value::Object(fields) => {
+            let entries = fields.iter().map(|(key, field)| (CelMapKey::from(key.as_str()), convert(field)));
+            Box::new(CelMap::from(entries.collect::<HashMap<_, _>>()))
+        }
+    }
+}

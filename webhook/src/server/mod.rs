@@ -1,0 +1,44 @@
+//! The admission server.
+
+mod caches;
+mod certificate;
+mod review;
+mod routes;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use fleet_shared::startup::{self, cluster, metrics::Metrics, probes, serving};
+
+use crate::{flags::Flags, rules::catalogue};
+
+/// The API server gives up on a review after 5 s, so none is worth waiting longer for.
+const DRAIN: Duration = Duration::from_secs(6);
+
+/// Serves until SIGTERM, then drains.
+pub async fn run(flags: Flags) -> Result<()> {
+    let shutdown = startup::shutdown_signal()?;
+    let metrics = Metrics::default();
+    let tls = certificate::follow(flags.certificate_files(), flags.server.enable_http2, &metrics)?;
+    let client = cluster::connect(flags.server.kubeconfig.as_deref(), &metrics).await?;
+    let listener = serving::listen("--webhook-port", &flags.address())?.context("--webhook-bind-address is empty")?;
+    tracing::info!(address = %listener.local_addr()?, rules = catalogue::all().len(), "serving admission");
+
+    let caches = caches::Caches::follow(&client, &flags);
+    let (warm, stopping) = (Arc::clone(&caches), shutdown.clone());
+    probes::serve(&flags.server, &metrics, &client, move || match (stopping.is_cancelled(), warm.are_warm()) {
+        (true, _) => Err("shutting down"),
+        (_, false) => Err("still reading rules and policies from the cluster"),
+        _ => Ok(()),
+    })?;
+
+    let handle = axum_server::Handle::new();
+    let server = serving::tls_server(listener, tls, flags.server.enable_http2)?.handle(handle.clone());
+    let routes = routes::routes(caches, flags.overrides(), &metrics);
+    tokio::spawn(async move {
+        shutdown.cancelled().await;
+        tokio::time::sleep(flags.shutdown_delay.unwrap_or_default()).await;
+        handle.graceful_shutdown(Some(DRAIN));
+    });
+    Ok(server.serve(routes.into_make_service()).await?)
+}

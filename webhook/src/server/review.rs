@@ -1,0 +1,156 @@
+//! AdmissionReview on the wire.
+
+use fleet_shared::{
+    resources::Kind,
+    text::{clip, counted},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json, value::RawValue};
+
+use crate::{
+    admission::{Operation, Request, User},
+    findings::{Finding, Severity},
+};
+
+/// The most findings of one severity in an answer.
+const MAX_SHOWN: usize = 30;
+
+#[derive(Deserialize)]
+struct Review<T> {
+    request: T,
+}
+
+/// A request whose objects are not parsed yet.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Incoming<'a> {
+    pub(super) uid: String,
+    pub(super) operation: Operation,
+    kind: Option<GroupKind>,
+    namespace: Option<String>,
+    sub_resource: Option<String>,
+    #[serde(default)]
+    user_info: User,
+    dry_run: Option<bool>,
+    #[serde(borrow)]
+    object: Option<&'a RawValue>,
+    #[serde(borrow)]
+    old_object: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct GroupKind {
+    kind: String,
+}
+
+impl<'a> Incoming<'a> {
+    /// Reads a body, or gives the refusal for it.
+    pub(super) fn read(body: &'a [u8]) -> Result<Self, Answer> {
+        #[derive(Deserialize)]
+        struct OnlyUid {
+            uid: String,
+        }
+        serde_json::from_slice::<Review<Self>>(body).map(|review| review.request).map_err(|error| {
+            // Without the UID, the API server would drop the message.
+            let uid =
+                serde_json::from_slice::<Review<OnlyUid>>(body).map(|review| review.request.uid).unwrap_or_default();
+            Answer::refusal(
+                uid,
+                400,
+                format!("the body is not an AdmissionReview (line {}, column {})", error.line(), error.column()),
+            )
+        })
+    }
+
+    /// Whether this is about something other than an object's own content.
+    pub(super) fn is_beside_the_point(&self) -> bool {
+        self.operation == Operation::Connect || self.sub_resource.as_ref().is_some_and(|name| !name.is_empty())
+    }
+
+    pub(super) fn into_request(self, kind: Kind) -> Result<Request, String> {
+        if let Some(other) = self.kind.filter(|sent| sent.kind != kind.name()) {
+            return Err(format!("this path judges {kind}, not {}", clip(&other.kind, 60)));
+        }
+        let parse =
+            |name: &str, raw: Option<&RawValue>, needed: bool| match raw.map(|raw| serde_json::from_str(raw.get())) {
+                Some(Ok(Value::Object(mut object))) => {
+                    // It is often larger than the rest of the object, and no rule has a use for it.
+                    object
+                        .get_mut("metadata")
+                        .and_then(Value::as_object_mut)
+                        .map(|metadata| metadata.remove("managedFields"));
+                    Ok(Value::Object(object))
+                }
+                None if !needed => Ok(Value::Null),
+                _ => Err(format!("the review's {name} is missing, not an object, or nested too deeply")),
+            };
+        Ok(Request {
+            kind,
+            operation: self.operation,
+            namespace: self.namespace.unwrap_or_default(),
+            user: self.user_info,
+            dry_run: self.dry_run.unwrap_or_default(),
+            object: parse("object", self.object, self.operation != Operation::Delete)?,
+            old_object: parse("oldObject", self.old_object, self.operation != Operation::Create)?,
+        })
+    }
+}
+
+/// The `response` of a review.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Answer {
+    pub(super) uid: String,
+    pub(super) allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    audit_annotations: Option<Value>,
+}
+
+impl Answer {
+    pub(super) fn refusal(uid: String, code: u16, message: String) -> Self {
+        let status = Some(json!({"status": "Failure", "code": code, "message": message}));
+        Self { uid: clip(&uid, 200).into(), allowed: false, status, warnings: Vec::new(), audit_annotations: None }
+    }
+
+    pub(super) fn verdict(uid: String, findings: &[Finding]) -> Self {
+        let lines = |severity| {
+            let mut all = findings.iter().filter(|finding| finding.severity == severity);
+            let mut lines: Vec<_> = all.by_ref().take(MAX_SHOWN).map(ToString::to_string).collect();
+            lines.extend(Some(all.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")));
+            lines
+        };
+        let answer = match lines(Severity::Error).as_slice() {
+            [] => Self { uid, allowed: true, status: None, warnings: Vec::new(), audit_annotations: None },
+            [only] => Self::refusal(uid, 403, only.clone()),
+            several => {
+                let count = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
+                Self::refusal(uid, 403, format!("{}:\n{}", counted(count, "error"), several.join("\n")))
+            }
+        };
+        let audited = Some(lines(Severity::Audit)).filter(|lines| !lines.is_empty());
+        Self {
+            warnings: lines(Severity::Warning),
+            audit_annotations: audited.map(|lines| json!({"findings": lines.join("\n")})),
+            ..answer
+        }
+    }
+}
+
+/// The whole review that goes back.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Outgoing {
+    api_version: &'static str,
+    kind: &'static str,
+    response: Answer,
+}
+
+impl From<Answer> for Outgoing {
+    fn from(response: Answer) -> Self {
+        Self { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response }
+    }
+}
