@@ -1,1 +1,17 @@
-//! x
+//! Makes Fleet match the cluster.
+//!
+//! The unit of work is the fleet, not the object: watches give the desired state, one list gives
+//! Fleet's, a pure plan gives the difference, and a shared budget paces the calls.
+
+pub mod cluster;
+pub mod context;
+pub mod controls;
+pub mod flags;
+pub mod fleet;
+pub mod interned;
+pub mod leader;
+pub mod pipelines;
+pub mod run;
+pub mod setback;
+pub mod tally;
+pub mod tenants;

@@ -1,0 +1,207 @@
+//! The one limiter that every call to Fleet passes.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use tokio::{
+    sync::{Notify, oneshot},
+    time::Instant,
+};
+
+use crate::setback::until;
+
+/// After this many edits in a row, the backlog gets a turn.
+const EDITS_PER_BULK: u32 = 3;
+/// How long a 429 keeps the client slow.
+const CAUTION: Duration = Duration::from_secs(60);
+
+/// How urgent a call is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// A person is waiting for it.
+    Edit,
+    /// Part of a backlog.
+    Bulk,
+}
+
+/// The right to make one call now.
+#[derive(Debug)]
+pub struct Turn {
+    /// How long it was waited for.
+    pub(super) waited: Duration,
+}
+
+/// Hands out turns at the configured rate.
+#[derive(Clone, Debug)]
+pub struct Budget(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    bucket: Mutex<Bucket>,
+    asked: Notify,
+}
+
+#[derive(Debug)]
+struct Bucket {
+    gap: Duration,
+    burst: u32,
+    /// When the next call would be due if there were no burst.
+    due: Instant,
+    /// How many 429s there have been since things were last calm, and when the latest was.
+    refusals: Option<(u32, Instant)>,
+    edits_in_a_row: u32,
+    waiting: [VecDeque<oneshot::Sender<()>>; 2],
+}
+
+impl Bucket {
+    fn new(rate: f64, burst: u32, now: Instant) -> Self {
+        // A little slower than allowed, because calls do not arrive as evenly as they are sent.
+        let gap = Duration::from_secs_f64(1.02 / rate.max(0.001));
+        Self { gap, burst, due: now, refusals: None, edits_in_a_row: 0, waiting: Default::default() }
+    }
+
+    fn strikes(&self, now: Instant) -> u32 {
+        self.refusals.filter(|(_, last)| now < *last + CAUTION).map_or(0, |(count, _)| count)
+    }
+
+    /// Gives out the turns that are due, and says when the next one is.
+    fn serve(&mut self, now: Instant) -> Option<Instant> {
+        loop {
+            self.waiting.iter_mut().for_each(|lane| lane.retain(|waiter| !waiter.is_closed()));
+            let [edits, bulk] = self.waiting.each_ref().map(|lane| !lane.is_empty());
+            if !edits && !bulk {
+                return None;
+            }
+            let strikes = self.strikes(now);
+            let credit = if strikes == 0 { self.gap.saturating_mul(self.burst - 1) } else { Duration::ZERO };
+            if let Some(next) = self.due.checked_sub(credit).filter(|next| *next > now) {
+                return Some(next);
+            }
+            let lane = if edits && !(bulk && self.edits_in_a_row >= EDITS_PER_BULK) { Lane::Edit } else { Lane::Bulk };
+            self.edits_in_a_row = if lane == Lane::Edit && bulk { self.edits_in_a_row + 1 } else { 0 };
+            self.waiting[lane as usize].pop_front().map(|waiter| waiter.send(()));
+            self.due = self.due.max(now) + self.gap.mul_f64(1.0 + 0.1 * f64::from(strikes.saturating_sub(1)));
+        }
+    }
+
+    fn slow_down(&mut self, retry_after: Option<Duration>, now: Instant) {
+        // Calls that were sent together are refused together, which is one signal and not several.
+        let repeat = self.refusals.is_some_and(|(_, last)| now < last + self.gap);
+        let strikes = (self.strikes(now) + u32::from(!repeat)).clamp(1, 20);
+        self.refusals = Some((strikes, now));
+        let own_pause =
+            (self.gap * strikes).min(Duration::from_secs(2).max(self.gap)).mul_f64(1.0 + 0.25 * fastrand::f64());
+        let resume = now + retry_after.map_or(own_pause, |asked| asked.min(Duration::from_secs(300)));
+        self.due = if repeat || strikes > 1 { self.due.max(resume) } else { resume };
+    }
+}
+
+impl Budget {
+    /// Allows `rate` calls a second, and `burst` at once after a quiet time.
+    pub fn new(rate: f64, burst: u32) -> Self {
+        let shared =
+            Shared { bucket: Mutex::new(Bucket::new(rate, burst.max(1), Instant::now())), asked: Notify::new() };
+        let budget = Self(Arc::new(shared));
+        let server = budget.clone();
+        tokio::spawn(async move {
+            loop {
+                let next = server.bucket().serve(Instant::now());
+                tokio::select! {
+                    () = until(next) => {}
+                    () = server.0.asked.notified() => {}
+                }
+            }
+        });
+        budget
+    }
+
+    fn bucket(&self) -> MutexGuard<'_, Bucket> {
+        self.0.bucket.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Joins the queue. Dropping the future leaves it.
+    pub fn turn(&self, lane: Lane) -> BoxFuture<'static, Turn> {
+        let ((grant, granted), since) = (oneshot::channel(), Instant::now());
+        self.bucket().waiting[lane as usize].push_back(grant);
+        self.0.asked.notify_one();
+        granted.map(move |_| Turn { waited: since.elapsed() }).boxed()
+    }
+
+    /// Slows every caller after a 429.
+    pub(super) fn slow_down(&self, retry_after: Option<Duration>) {
+        self.bucket().slow_down(retry_after, Instant::now());
+    }
+}
+
+/// A place in one lane's queue, which a loop can keep while it does other things.
+///
+/// Reconcilers get the turn first and choose the call then, so a call is never older than it must be.
+#[derive(Default)]
+pub struct Place(Option<(Lane, BoxFuture<'static, Turn>)>);
+
+impl Place {
+    /// Queues in `lane`, or leaves the queue for `None`.
+    pub fn want(&mut self, budget: &Budget, lane: Option<Lane>) {
+        if self.0.as_ref().map(|(queued, _)| *queued) != lane {
+            self.0 = lane.map(|lane| (lane, budget.turn(lane)));
+        }
+    }
+
+    /// Waits for the turn; for ever if not queued.
+    pub async fn granted(&mut self) -> Turn {
+        let Some((_, turn)) = &mut self.0 else { return std::future::pending().await };
+        let turn = turn.await;
+        self.0 = None;
+        turn
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Queues the callers, and gives the order and the times in which they are served.
+    fn serve_all(bucket: &mut Bucket, start: Instant, lanes: &[Lane]) -> Vec<(Lane, u128)> {
+        let mut waiters = Vec::new();
+        for lane in lanes {
+            let (grant, granted) = oneshot::channel();
+            bucket.waiting[*lane as usize].push_back(grant);
+            waiters.push((*lane, granted));
+        }
+        let (mut served, mut clock) = (Vec::new(), Some(start));
+        while let Some(now) = clock {
+            clock = bucket.serve(now);
+            served.extend(
+                waiters
+                    .extract_if(.., |(_, granted)| granted.try_recv().is_ok())
+                    .map(|(lane, _)| (lane, (now - start).as_millis())),
+            );
+        }
+        served
+    }
+
+    #[test]
+    fn edits_go_first_and_the_backlog_still_advances() {
+        use Lane::{Bulk, Edit};
+        let now = Instant::now();
+
+        let served = serve_all(&mut Bucket::new(1.02, 1, now), now, &[Bulk, Bulk, Edit, Edit, Edit, Edit]);
+
+        assert_eq!(served, [(Edit, 0), (Edit, 1000), (Edit, 2000), (Bulk, 3000), (Edit, 4000), (Bulk, 5000)]);
+    }
+
+    #[test]
+    fn a_429_ends_the_burst_and_its_retry_after_is_honoured() {
+        let now = Instant::now();
+        let mut bucket = Bucket::new(1.02, 50, now);
+        assert_eq!(serve_all(&mut bucket, now, &[Lane::Edit; 2]), [(Lane::Edit, 0); 2]);
+
+        bucket.slow_down(Some(Duration::from_secs(7)), now);
+
+        assert_eq!(serve_all(&mut bucket, now, &[Lane::Edit; 2]), [(Lane::Edit, 7000), (Lane::Edit, 8000)]);
+    }
+}

@@ -1,0 +1,148 @@
+//! What can go wrong with a call, sorted by what to do about it.
+
+use fleet_shared::text::clip;
+use serde::Deserialize;
+
+/// What a failure means for the caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Fleet says that the object does not exist.
+    NotFound,
+    /// The name is taken.
+    AlreadyExists,
+    /// The request itself is wrong.
+    Invalid,
+    /// The request is too large, or a quota is full.
+    OverLimit,
+    /// Too many calls.
+    RateLimited,
+    /// Nothing was done, and not because of this request: credentials, the URL or the connection.
+    Barred,
+    /// Fleet declined for now.
+    Declined,
+    /// There is no telling whether the call took effect.
+    Unknown,
+}
+
+/// A failed call.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct FleetError {
+    /// What it means.
+    pub fault: Fault,
+    /// The Connect code.
+    pub code: &'static str,
+    /// For people; it includes Fleet's own words.
+    pub message: String,
+}
+
+const CODES: [(&str, Fault); 16] = [
+    ("not_found", Fault::NotFound),
+    ("already_exists", Fault::AlreadyExists),
+    ("invalid_argument", Fault::Invalid),
+    ("out_of_range", Fault::Invalid),
+    ("resource_exhausted", Fault::RateLimited),
+    ("unauthenticated", Fault::Barred),
+    ("permission_denied", Fault::Barred),
+    ("unimplemented", Fault::Barred),
+    ("failed_precondition", Fault::Declined),
+    ("aborted", Fault::Declined),
+    ("canceled", Fault::Unknown),
+    ("deadline_exceeded", Fault::Unknown),
+    ("unavailable", Fault::Unknown),
+    ("internal", Fault::Unknown),
+    ("data_loss", Fault::Unknown),
+    ("unknown", Fault::Unknown),
+];
+
+impl FleetError {
+    /// Reads an answer whose status is not 200.
+    pub(super) fn of_answer(status: u16, body: &str) -> Self {
+        #[derive(Deserialize)]
+        struct Connect {
+            code: String,
+            #[serde(default)]
+            message: String,
+        }
+        let connect = serde_json::from_str::<Connect>(body).ok();
+        let known = connect.as_ref().and_then(|error| CODES.into_iter().find(|(code, _)| *code == error.code));
+        let words = connect.map_or_else(|| without_tags(body), |error| error.message);
+        let (code, fault) = known.unwrap_or(match status {
+            400 => ("internal", Fault::Declined),
+            401 => ("unauthenticated", Fault::Barred),
+            403 => ("permission_denied", Fault::Barred),
+            // A bare 404 is a wrong URL. It never proves that an object is gone.
+            300..=399 | 404 | 405 => ("unimplemented", Fault::Barred),
+            413 => ("resource_exhausted", Fault::OverLimit),
+            429 => ("unavailable", Fault::RateLimited),
+            502..=504 => ("unavailable", Fault::Unknown),
+            _ => ("unknown", Fault::Unknown),
+        });
+        let advice = match code {
+            "unauthenticated" | "permission_denied" => "; check the username, the token and its scopes",
+            "unimplemented" => "; check the base URL",
+            _ => "",
+        };
+        let message = format!("Fleet answered {code} (HTTP {status}): {}{advice}", clip(words.trim(), 400));
+        let has_code_for_limits = known.is_some() && matches!(fault, Fault::Invalid | Fault::RateLimited);
+        Self {
+            fault: if has_code_for_limits && speaks_of_size(&words) { Fault::OverLimit } else { fault },
+            code,
+            message,
+        }
+    }
+
+    pub(super) fn of_transport(error: reqwest::Error) -> Self {
+        let (fault, code) = match () {
+            () if error.is_connect() => (Fault::Barred, "unavailable"),
+            () if error.is_timeout() => (Fault::Unknown, "deadline_exceeded"),
+            () => (Fault::Unknown, "unavailable"),
+        };
+        Self { fault, code, message: format!("cannot reach Fleet: {:#}", anyhow::Error::from(error)) }
+    }
+
+    pub(super) fn garbled(why: impl std::fmt::Display) -> Self {
+        Self {
+            fault: Fault::Unknown,
+            code: "internal",
+            message: format!("Fleet's answer is not what its API gives ({why}); check the base URL"),
+        }
+    }
+}
+
+/// Fleet documents no code for a full quota or a large request, so only the words can tell.
+fn speaks_of_size(words: &str) -> bool {
+    let words = words.to_lowercase();
+    let has = |any: &[&str]| any.iter().any(|word| words.contains(word));
+    has(&["quota", "too many", "too large", "larger than", "limit", "maximum", "at most"])
+        && !has(&["rate", "requests", "delimit"])
+}
+
+/// The text of a proxy's error page.
+fn without_tags(page: &str) -> String {
+    let texts = page.split('<').map(|piece| piece.split_once('>').map_or(piece, |(_, text)| text));
+    clip(&texts.flat_map(str::split_whitespace).take(100).collect::<Vec<_>>().join(" "), 200).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_connect_code_proves_absence() {
+        assert_eq!(FleetError::of_answer(404, r#"{"code":"not_found"}"#).fault, Fault::NotFound);
+        let bare = FleetError::of_answer(404, "<html><h1>Not Found</h1></html>");
+        assert_eq!(bare.fault, Fault::Barred);
+        assert_eq!(bare.message, "Fleet answered unimplemented (HTTP 404): Not Found; check the base URL");
+    }
+
+    #[test]
+    fn a_full_quota_is_not_a_rate_limit() {
+        let fault = |words: &str| {
+            FleetError::of_answer(429, &format!(r#"{{"code":"resource_exhausted","message":"{words}"}}"#)).fault
+        };
+        assert_eq!(fault("pipeline limit reached"), Fault::OverLimit);
+        assert_eq!(fault("rate limit exceeded"), Fault::RateLimited);
+        assert_eq!(FleetError::of_answer(429, "Too Many Requests").fault, Fault::RateLimited);
+    }
+}

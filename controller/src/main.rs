@@ -1,0 +1,28 @@
+//! `fleet-controller`: the reconciler and its command-line tools.
+
+use std::process::ExitCode;
+
+use fleet_controller::{flags::Flags, run};
+use fleet_shared::startup;
+
+fn main() -> anyhow::Result<ExitCode> {
+    startup::install_crypto();
+    let flags: Flags = startup::flags::parse();
+    // Two threads are enough, and each further one would cost an allocator's arena.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let code = runtime.block_on(serve(&flags));
+    // A call that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    Ok(code)
+}
+
+async fn serve(flags: &Flags) -> ExitCode {
+    flags.server.logs.install();
+    match run::run(flags).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The metrics that every reconciler has.
+
+use std::time::Duration;
+
+use fleet_shared::{
+    resources::Kind,
+    startup::metrics::{Counters, Gauges, Histograms, Metrics},
+};
+use jiff::Timestamp;
+
+use crate::setback::{Next, Setback};
+
+/// Counts the work of all reconcilers.
+#[derive(Clone, Debug)]
+pub struct Tally {
+    synced: Counters<2>,
+    reconciles: Counters<2>,
+    errors: Counters<1>,
+    time: Histograms<1>,
+    age: Histograms<1>,
+    depth: Gauges<2>,
+    adds: Counters<2>,
+    work: Histograms<2>,
+}
+
+impl Tally {
+    /// Registers the metrics.
+    pub fn new(metrics: &Metrics) -> Self {
+        let times = &[0.005, 0.025, 0.1, 0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 30.0];
+        let ages = &[0.0, 60.0, 300.0, 600.0, 1800.0, 3600.0, 7200.0];
+        let queue = ["name", "controller"];
+        Self {
+            synced: metrics.counters("fleet_resource_synced", "Outcomes by kind and reason", ["kind", "reason"]),
+            reconciles: metrics.counters(
+                "controller_runtime_reconcile",
+                "Outcomes by result",
+                ["controller", "result"],
+            ),
+            errors: metrics.counters(
+                "controller_runtime_reconcile_errors",
+                "Outcomes that are retried",
+                ["controller"],
+            ),
+            time: metrics.histograms(
+                "controller_runtime_reconcile_time_seconds",
+                "Time of one piece of work",
+                ["controller"],
+                times,
+            ),
+            age: metrics.histograms(
+                "fleet_resource_sync_age_seconds",
+                "Age of what a success replaces",
+                ["kind"],
+                ages,
+            ),
+            depth: metrics.gauges("workqueue_depth", "Fleet calls that are waiting", queue),
+            adds: metrics.counters("workqueue_adds", "Changes seen in the cluster", queue),
+            work: metrics.histograms("workqueue_work_duration_seconds", "Time of one piece of work", queue, times),
+        }
+    }
+
+    /// Counts one outcome.
+    pub fn outcome(&self, kind: Kind, outcome: Result<&str, &Setback>) {
+        let result = match outcome {
+            Ok(_) => "success",
+            Err(setback) if setback.next == Next::Wait => "requeue_after",
+            Err(_) => "error",
+        };
+        self.synced.with([kind.name(), outcome.unwrap_or_else(|setback| setback.reason)]).inc();
+        self.reconciles.with([&kind.singular(), result]).inc();
+        self.errors.with([&kind.singular()]).inc_by(u64::from(result == "error"));
+    }
+
+    /// Notes how long a piece of work took.
+    pub fn took(&self, kind: Kind, time: Duration) {
+        let name = kind.singular();
+        self.time.with([&name]).observe(time.as_secs_f64());
+        self.work.with([&name, &name]).observe(time.as_secs_f64());
+    }
+
+    /// Notes how old the state was that a success replaces.
+    pub fn replaced(&self, kind: Kind, earlier: Option<Timestamp>) {
+        if let Some(earlier) = earlier {
+            self.age.with([kind.name()]).observe(Timestamp::now().duration_since(earlier).as_secs_f64().max(0.0));
+        }
+    }
+
+    /// Notes a change in the cluster.
+    pub fn changed(&self, kind: Kind) {
+        self.adds.with([&kind.singular(), &kind.singular()]).inc();
+    }
+
+    /// Sets how much work is waiting.
+    pub fn backlog(&self, kind: Kind, depth: usize) {
+        self.depth.with([&kind.singular(), &kind.singular()]).set(depth as i64);
+    }
+}
