@@ -1,1 +1,154 @@
-//! x
+//! A stand-in for Grafana Fleet Management, version 1 of its API.
+//!
+//! Where Fleet's behaviour is not documented, this takes the harsher answer. It shares no types
+//! with the client, so a misreading of the wire format in one does not hide in the other.
+
+mod collectors;
+mod connect;
+mod faults;
+mod format;
+mod pipelines;
+mod server;
+
+use std::{
+    collections::BTreeMap,
+    net::SocketAddr,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Instant,
+};
+
+pub use collectors::Collector;
+pub use faults::{Effect, Fault};
+pub use pipelines::Pipeline;
+
+/// How the stack behaves.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The Basic user name.
+    pub username: String,
+    /// The Basic password.
+    pub password: String,
+    /// Whether that token lacks the write scope.
+    pub read_only: bool,
+    /// Calls a second.
+    pub rate: f64,
+    /// Calls at once.
+    pub burst: u32,
+    /// The most IDs in a bulk call.
+    pub max_bulk: usize,
+    /// The most pipelines in the stack.
+    pub max_pipelines: usize,
+    /// Whether a bulk operation can name a key with a dot or a slash.
+    pub odd_keys_in_paths: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let (username, password) = ("12345".into(), "simulated-token".into());
+        Self {
+            username,
+            password,
+            read_only: false,
+            rate: 3.0,
+            burst: 1,
+            max_bulk: 1000,
+            max_pipelines: 10_000,
+            odd_keys_in_paths: true,
+        }
+    }
+}
+
+/// One call that reached the stack, refused or not.
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// The method, such as `ListPipelines`.
+    pub method: String,
+    /// When it arrived.
+    pub at: Instant,
+    /// The HTTP status of the answer; 0 if it was left hanging.
+    pub status: u16,
+}
+
+impl Call {
+    /// Whether the method changes anything.
+    pub fn is_write(&self) -> bool {
+        !self.method.starts_with("List") && !self.method.starts_with("Get")
+    }
+}
+
+/// Everything in the stack. Changing it directly is like using Fleet's UI: no call is counted.
+#[derive(Debug, Default)]
+pub struct Stack {
+    /// How it behaves.
+    pub settings: Settings,
+    /// The pipelines, by ID.
+    pub pipelines: BTreeMap<u64, Pipeline>,
+    /// The collectors, by ID.
+    pub collectors: BTreeMap<String, Collector>,
+    /// The calls so far.
+    pub calls: Vec<Call>,
+    /// What goes wrong; the first that fits a call applies.
+    pub faults: Vec<Fault>,
+    last_id: u64,
+    /// The tokens in the rate limit's bucket, and when they were counted.
+    bucket: Option<(f64, Instant)>,
+}
+
+impl Stack {
+    /// How many calls of this method there have been.
+    pub fn count(&self, method: &str) -> usize {
+        self.calls.iter().filter(|call| call.method == method).count()
+    }
+
+    /// How many calls have tried to change something.
+    pub fn writes(&self) -> usize {
+        self.calls.iter().filter(|call| call.is_write()).count()
+    }
+}
+
+/// A running stack. It stops when it is dropped.
+#[derive(Debug)]
+pub struct Simulator {
+    /// Where it listens.
+    pub address: SocketAddr,
+    stack: Shared,
+    _server: tokio::task::JoinSet<std::io::Result<()>>,
+}
+
+#[derive(Clone, Debug)]
+struct Shared(Arc<Mutex<Stack>>);
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Stack> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Simulator {
+    /// Serves an empty stack on a loopback port; 0 picks a free one.
+    pub async fn start(port: u16, settings: Settings) -> std::io::Result<Self> {
+        let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await?;
+        let (address, stack) = (
+            listener.local_addr()?,
+            Shared(Arc::new(Mutex::new(Stack { settings, last_id: 1000, ..Stack::default() }))),
+        );
+        let mut server = tokio::task::JoinSet::new();
+        server.spawn(axum::serve(listener, server::routes(stack.clone())).into_future());
+        Ok(Self { address, stack, _server: server })
+    }
+
+    /// The base URL.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// The stack. No call is served while this is held.
+    pub fn stack(&self) -> MutexGuard<'_, Stack> {
+        self.stack.lock()
+    }
+
+    /// The same stack as routes, to serve in another way, such as over TLS.
+    pub fn routes(&self) -> axum::Router {
+        server::routes(self.stack.clone())
+    }
+}

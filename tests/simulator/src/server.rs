@@ -1,0 +1,110 @@
+//! HTTP: authentication, the rate limit and faults, in front of the two services.
+
+use std::time::Instant;
+
+use axum::{
+    Router,
+    body::Bytes,
+    extract::{DefaultBodyLimit, Path, State},
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::json;
+use tower_http::{CompressionLevel, compression::CompressionLayer};
+
+use crate::{
+    Call, Effect, Shared, Stack,
+    connect::{Answer, Refusal},
+};
+
+pub(crate) fn routes(stack: Shared) -> Router {
+    let routes = Router::new().route("/{service}/{method}", post(serve)).with_state(stack);
+    routes.layer(DefaultBodyLimit::max(8 << 20)).layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
+}
+
+async fn serve(
+    State(stack): State<Shared>,
+    Path((service, method)): Path<(String, String)>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let response = {
+        let mut stack = stack.lock();
+        let mut call = Call { method, at: Instant::now(), status: 0 };
+        let response = stack.respond(&service, &call, &headers, &body);
+        call.status = response.as_ref().map_or(0, |response| response.status().as_u16());
+        stack.calls.push(call);
+        response
+    };
+    match response {
+        Some(response) => response,
+        None => std::future::pending().await,
+    }
+}
+
+fn reply(status: u16, content_type: &'static str, body: String) -> Response {
+    (
+        StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
+        [(header::CONTENT_TYPE, content_type)],
+        body,
+    )
+        .into_response()
+}
+
+impl Stack {
+    /// `None` leaves the call hanging.
+    fn respond(&mut self, service: &str, call: &Call, headers: &HeaderMap, body: &[u8]) -> Option<Response> {
+        if headers.get(header::CONTENT_TYPE).is_none_or(|kind| kind != "application/json") {
+            return Some(reply(415, "text/plain", String::new()));
+        }
+        let effect =
+            self.faults.iter_mut().find_map(|fault| fault.strikes(&call.method, body).then(|| fault.effect.clone()));
+        let answer = match effect {
+            Some(Effect::Refuse(code, words)) => Err(Refusal(code, words.into())),
+            Some(Effect::Page(status, page)) => return Some(reply(status, "text/html", page.into())),
+            Some(Effect::Hang) => return None,
+            _ => self.admit(call, headers).and_then(|()| match service {
+                "pipeline.v1.PipelineService" => {
+                    self.pipeline_call(&call.method, body).map(|answer| answer.to_string())
+                }
+                "collector.v1.CollectorService" => self.collector_call(&call.method, body),
+                _ => Err(Refusal("unimplemented", format!("{service} is not simulated"))),
+            }),
+        };
+        match (effect, answer) {
+            (Some(Effect::HangAfterApplying), _) => None,
+            (Some(Effect::FailAfterApplying), _) => {
+                Some(reply(503, "text/html", "<h1>upstream connect error</h1>".into()))
+            }
+            (_, Ok(message)) => Some(reply(200, "application/json", message)),
+            (_, Err(refusal)) => Some(reply(
+                refusal.status(),
+                "application/json",
+                json!({"code": refusal.0, "message": refusal.1}).to_string(),
+            )),
+        }
+    }
+
+    fn admit(&mut self, call: &Call, headers: &HeaderMap) -> Answer<()> {
+        let settings = &self.settings;
+        let expected =
+            format!("Basic {}", BASE64_STANDARD.encode(format!("{}:{}", settings.username, settings.password)));
+        if headers.get(header::AUTHORIZATION).is_none_or(|sent| *sent != expected) {
+            return Err(Refusal("unauthenticated", "authentication error: invalid token".into()));
+        }
+        // Collectors have a budget of their own.
+        if call.method == "RegisterCollector" {
+            return Ok(());
+        }
+        if settings.read_only && call.is_write() {
+            return Err(Refusal("unauthenticated", "authentication error: invalid scope requested".into()));
+        }
+        let burst = f64::from(settings.burst);
+        let tokens =
+            self.bucket.map_or(burst, |(left, then)| burst.min(left + (call.at - then).as_secs_f64() * settings.rate));
+        self.bucket = Some((if tokens >= 1.0 { tokens - 1.0 } else { tokens }, call.at));
+        if tokens >= 1.0 { Ok(()) } else { Err(Refusal("resource_exhausted", "rate limit exceeded".into())) }
+    }
+}
