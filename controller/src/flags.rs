@@ -14,7 +14,10 @@ use fleet_shared::{
     },
 };
 
-use crate::{cluster::Cluster, controls::BrakeFlags, fleet::FleetFlags, leader::LeaderFlags, pipelines::plan::Options};
+use crate::{
+    cluster::Cluster, controls::BrakeFlags, fleet::FleetFlags, leader::LeaderFlags, pipelines::plan::Options,
+    sources::SourceFlags,
+};
 
 /// Makes Grafana Fleet Management match the cluster. Without a command, it reconciles.
 #[derive(Debug, Parser)]
@@ -48,6 +51,8 @@ pub struct Flags {
     pub workers: Workers,
     #[command(flatten)]
     pub fleet: FleetFlags,
+    #[command(flatten)]
+    pub sources: SourceFlags,
     #[command(flatten)]
     pub brake: BrakeFlags,
     #[command(flatten)]

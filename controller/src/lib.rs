@@ -3,6 +3,7 @@
 //! The unit of work is the fleet, not the object: watches give the desired state, one list gives
 //! Fleet's, a pure plan gives the difference, and a shared budget paces the calls.
 
+pub mod attributes;
 pub mod cluster;
 pub mod context;
 pub mod controls;
@@ -13,5 +14,6 @@ pub mod leader;
 pub mod pipelines;
 pub mod run;
 pub mod setback;
+pub mod sources;
 pub mod tally;
 pub mod tenants;

@@ -9,6 +9,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use tokio::task::JoinSet;
 
 use crate::{
+    attributes,
     cluster::Cluster,
     context::Context,
     controls::Controls,
@@ -16,6 +17,7 @@ use crate::{
     fleet::{Fleet, snapshot::Snapshot},
     leader::Elector,
     pipelines,
+    sources::Sources,
     tally::Tally,
     tenants,
 };
@@ -69,12 +71,26 @@ async fn lead(
         Context { cluster, fleet, controls, options, resync, namespace, tally: Tally::new(&metrics), metrics };
 
     let mut reconcilers = JoinSet::new();
-    reconcilers.spawn(tenants::run(context.cluster.clone()));
+    // TenantPolicies are cluster-scoped, and a controller that is confined to namespaces may have only Roles.
+    if context.cluster.namespaces.is_empty() || on.enable_tenant_policy_enforcement {
+        reconcilers.spawn(tenants::run(context.cluster.clone()));
+    }
     if on.enable_pipeline_controller || on.enable_pipeline_discovery_controller {
         let snapshot = Snapshot::follow(context.fleet.clone(), resync);
         if on.enable_pipeline_controller {
             reconcilers.spawn(pipelines::run(context.clone(), snapshot.clone()));
         }
+    }
+    if on.enable_collector_controller || on.enable_policy_controller || on.enable_external_sync_controller {
+        let (snapshot, workers) = (Snapshot::follow(context.fleet.clone(), resync), flags.workers);
+        let sources = Sources::new(&context.cluster.client, &flags.sources, workers.controller_sync_max_concurrent);
+        reconcilers.spawn(attributes::run(
+            context.clone(),
+            snapshot.clone(),
+            on.clone(),
+            sources,
+            workers.controller_policy_max_concurrent,
+        ));
     }
     Err(anyhow!("a reconciler stopped: {:?}", reconcilers.join_next().await))
 }

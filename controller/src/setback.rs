@@ -38,6 +38,14 @@ impl Setback {
         Self { next: Next::Wait, reason, message: message.into() }
     }
 
+    /// A deletion that is worth another try, with the way out if it never works.
+    pub fn deletion_failed(error: &impl std::fmt::Display) -> Self {
+        Self::failed(
+            "DeleteFailed",
+            format!("{error}. If Fleet is gone for good, spec.deletionPolicy: Orphan releases this object"),
+        )
+    }
+
     /// Worth another try.
     pub fn failed(reason: &'static str, message: impl ToString) -> Self {
         Self { next: Next::Retry, reason, message: message.to_string() }

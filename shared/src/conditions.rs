@@ -14,6 +14,9 @@ pub const RECONCILING: &str = "Reconciling";
 /// True when trying again will not help.
 pub const STALLED: &str = "Stalled";
 
+/// The most bytes of a message that are stored.
+pub const MAX_MESSAGE: usize = 1000;
+
 /// A time as the API server stores it, in whole seconds, so that it equals itself when read back.
 pub fn stored_time(at: Timestamp) -> Time {
     Time(Timestamp::from_second(at.as_second()).unwrap_or(at))
@@ -52,7 +55,7 @@ impl<'a> Conditions<'a> {
             type_: kind.into(),
             status: status.into(),
             reason: reason.into(),
-            message: clip(message, 1000).into_owned(),
+            message: clip(message, MAX_MESSAGE).into_owned(),
             observed_generation: Some(self.generation),
             last_transition_time: unchanged.map_or(stored_time(self.now), |before| before.last_transition_time.clone()),
         };

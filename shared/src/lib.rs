@@ -5,6 +5,7 @@ pub mod addresses;
 pub mod attributes;
 pub mod conditions;
 pub mod duration;
+pub mod generated;
 pub mod manifests;
 pub mod matchers;
 pub mod resources;

@@ -114,7 +114,10 @@ pub fn documents(text: &str, dialect: Dialect) -> Result<Vec<Node>, Error> {
     };
     let documents: Vec<Node> = serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
         let rendered = error.render_with_formatter(&UserMessageFormatter);
-        let message = rendered.rsplit_once(" at line ").map_or(rendered.as_str(), |(message, _)| message);
+        let message = match rendered.split_once(" at line ").map_or(rendered.as_str(), |(message, _)| message) {
+            message if message.contains("replayed_events") => "aliases expand past the limit of about 50,000 values",
+            message => message,
+        };
         Error { at: error.location().map_or(Position::START, Position::from), message: clip(message, 200).into() }
     })?;
     Ok(documents.into_iter().filter(|document| !document.is_null()).collect())

@@ -81,6 +81,9 @@ impl Controls {
 
     /// Tells the brake that a policy or a sync is gone, which is how a wave can begin.
     pub fn note_removal(&self) {
-        self.0.send_modify(|state| state.brake.stir());
+        self.0.send_if_modified(|state| {
+            state.brake.stir();
+            false
+        });
     }
 }

@@ -62,17 +62,10 @@ impl Progress {
         }
         let again = Some(Instant::now() + backoff(self.failures, longest));
         let failure = match error.fault {
-            _ if deleting => (deletion_failure(error), again),
+            _ if deleting => (Setback::deletion_failed(error), again),
             Fault::Invalid => (Setback::stalled("ValidationError", format!("{REFUSED}{error}")), None),
             _ => (Setback::failed("SyncFailed", error), again),
         };
         &self.failure.insert(failure).0
     }
-}
-
-pub(super) fn deletion_failure(error: &FleetError) -> Setback {
-    Setback::failed(
-        "DeleteFailed",
-        format!("{error}. If Fleet is gone for good, spec.deletionPolicy: Orphan releases this object"),
-    )
 }

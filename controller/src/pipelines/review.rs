@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{
     object::{Mode, PipelineObject},
     plan::{Step, Verdict},
-    progress::{Progress, deletion_failure},
+    progress::Progress,
 };
 use crate::{
     controls::{self, Clearance},
@@ -77,7 +77,7 @@ impl Review<'_> {
         let settled = conditions::is_ready(&object.status.conditions, object.meta.generation)
             && object.has_only_read() == (object.mode == Mode::ReadOnly);
         match object.mode {
-            _ if object.meta.deleted.is_some() => Some(deletion_failure(error)),
+            _ if object.meta.deleted.is_some() => Some(Setback::deletion_failed(error)),
             _ if settled && *object.meta.request == object.status.last_handled_reconcile_at => None,
             Mode::ReadOnly => Some(Setback::failed("ReadOnly", error)),
             _ => Some(Setback::failed("SyncFailed", error)),

@@ -76,9 +76,9 @@ pub struct CollectorStatus {
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["key"]))]
     #[serde(default, skip_serializing_if = "is_default")]
     pub attribute_owners: Vec<AttributeOwner>,
-    /// spec.enabled was already false when this controller took over, and is not applied until it changes.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub disable_held: bool,
+    /// What became of spec.enabled: false. Held means that it predates this controller, and waits to be set anew.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disabling: Option<Disabling>,
     /// The last value of the reconcile-requested-at annotation that was acted on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_handled_reconcile_at: String,
@@ -89,6 +89,15 @@ pub struct CollectorStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+/// What became of `spec.enabled: false`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Disabling {
+    /// The collector is switched off in Fleet.
+    Enforced,
+    /// It is not: the Go operator ignored the field, so nobody may have meant it.
+    Held,
 }
 
 /// Which program a collector is.

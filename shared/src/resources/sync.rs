@@ -166,6 +166,9 @@ pub struct ExternalAttributeSyncStatus {
     #[schemars(length(max = 1000))]
     #[serde(default, skip_serializing_if = "is_default")]
     pub owned_keys: Vec<OwnedKeys>,
+    /// The resource version of the Secret that the last fetch used.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret_version: String,
     /// The last value of the reconcile-requested-at annotation that was acted on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_handled_reconcile_at: String,

@@ -8,6 +8,11 @@ mod routes;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
+use axum::{
+    http::{HeaderValue, header::CONNECTION},
+    middleware::map_response,
+    response::Response,
+};
 use fleet_shared::startup::{self, cluster, metrics::Metrics, probes, serving};
 
 use crate::{flags::Flags, rules::catalogue};
@@ -34,7 +39,14 @@ pub async fn run(flags: Flags) -> Result<()> {
 
     let handle = axum_server::Handle::new();
     let server = serving::tls_server(listener, tls, flags.server.enable_http2)?.handle(handle.clone());
-    let routes = routes::routes(caches, flags.overrides(), &metrics);
+    // The API server does not send a review again if an idle connection closes under it. So once we
+    // are stopping, each answer ends its connection, and the next one goes to another replica.
+    let stopping = shutdown.clone();
+    let hang_up = map_response(move |mut response: Response| {
+        response.headers_mut().extend(stopping.is_cancelled().then(|| (CONNECTION, HeaderValue::from_static("close"))));
+        std::future::ready(response)
+    });
+    let routes = routes::routes(caches, flags.overrides(), &metrics).layer(hang_up);
     tokio::spawn(async move {
         shutdown.cancelled().await;
         tokio::time::sleep(flags.shutdown_delay.unwrap_or_default()).await;

@@ -1,0 +1,103 @@
+//! A Collector object, reduced to what we use. There can be tens of thousands.
+
+use fleet_shared::{
+    resources::{AttributeOwner, CollectorSpec, CollectorStatus, DeletionPolicy, Disabling, OwnerKind},
+    watch::Key,
+};
+
+use super::status::Recorded;
+use crate::{
+    cluster::{Document, Meta, Object},
+    interned::{Attributes, Text},
+};
+
+/// One attribute, and the object that supplies it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Assignment {
+    /// The key.
+    pub key: Text,
+    /// The value.
+    pub value: Text,
+    /// The kind of the supplier.
+    pub kind: OwnerKind,
+    /// Its `namespace/name`.
+    pub owner: Text,
+}
+
+impl From<&AttributeOwner> for Assignment {
+    fn from(stored: &AttributeOwner) -> Self {
+        let [key, value, owner] = [&stored.key, &stored.value, &stored.owner_name].map(|text| text.as_str().into());
+        Self { key, value, kind: stored.owner_kind, owner }
+    }
+}
+
+/// A Collector object.
+#[derive(Clone, Debug)]
+pub struct CollectorObject {
+    /// Its identity.
+    pub meta: Meta,
+    /// The collector's ID.
+    pub id: Text,
+    /// The display name to set.
+    pub name: Option<Text>,
+    /// `spec.enabled`.
+    pub enabled: Option<bool>,
+    /// What becomes of `enabled: false`.
+    pub disabling: Option<Disabling>,
+    /// Its own attributes.
+    pub attributes: Attributes,
+    /// Its own deletion policy.
+    pub deletion_policy: Option<DeletionPolicy>,
+    /// The attributes that its stored status says are ours, sorted by key.
+    pub owners: Box<[Assignment]>,
+    /// False if the object does not have the shape of its kind. It then only keeps its ID from others.
+    pub readable: bool,
+    pub(super) recorded: Recorded,
+}
+
+impl CollectorObject {
+    /// Reads the object `key`.
+    pub fn read(key: Key, document: &impl Document) -> Option<Self> {
+        match Object::read(key.clone(), document) {
+            Ok(Object { meta, spec, status, .. }) => Some(Self::new(meta, &spec, &status)),
+            Err(unreadable) => {
+                let id = unreadable.0["spec"]["id"].as_str()?.into();
+                let spec = CollectorSpec {
+                    id,
+                    name: String::new(),
+                    enabled: None,
+                    remote_attributes: Default::default(),
+                    deletion_policy: None,
+                };
+                Some(Self { readable: false, ..Self::new(unreadable.meta(key)?, &spec, &CollectorStatus::default()) })
+            }
+        }
+    }
+
+    fn new(meta: Meta, spec: &CollectorSpec, status: &CollectorStatus) -> Self {
+        // Our status always says what became of a false. One that does not, for this very spec, is the Go operator's.
+        let inherited = status.observed_generation == meta.generation
+            && !status.conditions.is_empty()
+            && status.enabled != Some(false);
+        let disabling = status.disabling.unwrap_or(if inherited { Disabling::Held } else { Disabling::Enforced });
+        let mut owners: Box<[Assignment]> = status.attribute_owners.iter().map(Assignment::from).collect();
+        owners.sort_by(|a, b| a.key.cmp(&b.key));
+        Self {
+            meta,
+            id: spec.id.as_str().into(),
+            name: (!spec.name.is_empty()).then(|| spec.name.as_str().into()),
+            enabled: spec.enabled,
+            disabling: (spec.enabled == Some(false)).then_some(disabling),
+            attributes: spec.remote_attributes.iter().collect(),
+            deletion_policy: spec.deletion_policy,
+            owners,
+            readable: true,
+            recorded: Recorded::of(status),
+        }
+    }
+
+    /// The switch position to enforce in Fleet, if any.
+    pub fn wanted_switch(&self) -> Option<bool> {
+        self.enabled.filter(|_| self.disabling != Some(Disabling::Held))
+    }
+}

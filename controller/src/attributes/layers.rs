@@ -1,0 +1,154 @@
+//! The policies and syncs of one namespace.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::{Arc, OnceLock},
+};
+
+use fleet_shared::{
+    conditions,
+    matchers::Operator,
+    resources::{ExternalAttributeSyncSpec, ExternalAttributeSyncStatus, Kind, RemoteAttributePolicySpec},
+    watch::Key,
+};
+
+use super::selector::{Selector, Subject};
+use crate::{
+    interned::{Attributes, Text},
+    sources::{Record, Records},
+};
+
+/// A RemoteAttributePolicy.
+#[derive(Debug)]
+pub struct Policy {
+    /// Its `namespace/name`.
+    pub owner: Text,
+    /// Its priority.
+    pub priority: i32,
+    /// Whom it reaches.
+    pub selector: Selector,
+    /// What it sets.
+    pub attributes: Attributes,
+}
+
+impl Policy {
+    /// Parses the policy `key`.
+    pub fn new(key: &Key, spec: &RemoteAttributePolicySpec) -> Self {
+        Self {
+            owner: key.to_string().as_str().into(),
+            priority: spec.priority,
+            selector: (&spec.selector).into(),
+            attributes: spec.attributes.iter().collect(),
+        }
+    }
+}
+
+/// An ExternalAttributeSync and its last good result.
+#[derive(Clone, Debug)]
+pub struct Sync {
+    /// Its `namespace/name`.
+    pub owner: Text,
+    /// Whom it may reach.
+    pub selector: Selector,
+    /// The keys that it maps.
+    pub keys: Vec<Text>,
+    /// The records; `None` while they are unknown.
+    pub records: Option<Arc<Records>>,
+}
+
+impl Sync {
+    /// Parses the sync `key`, with the result that its status holds if that is whole.
+    pub fn new(key: &Key, spec: &ExternalAttributeSyncSpec, status: &ExternalAttributeSyncStatus) -> Self {
+        let truncated =
+            conditions::find(&status.conditions, "Truncated").is_some_and(|truncated| truncated.status == "True");
+        let whole = !truncated && (status.last_success_time.is_some() || !status.owned_keys.is_empty());
+        let records = status.owned_keys.iter().map(|owned| {
+            (owned.collector_id.as_str().into(), Record { attributes: owned.attributes.iter().collect(), count: 1 })
+        });
+        Self {
+            owner: key.to_string().as_str().into(),
+            selector: (&spec.selector).into(),
+            keys: spec.mapping.attribute_fields.keys().map(|key| key.as_str().into()).collect(),
+            records: whole.then(|| Arc::new(records.collect())),
+        }
+    }
+}
+
+/// What a namespace adds to its Collectors' own attributes.
+#[derive(Clone, Debug, Default)]
+pub struct Layers {
+    /// The syncs by name, which is their order of precedence.
+    pub syncs: BTreeMap<Arc<str>, Sync>,
+    /// The policies and syncs that cannot be read.
+    pub unreadable: BTreeSet<(Kind, Arc<str>)>,
+    policies: BTreeMap<Arc<str>, Arc<Policy>>,
+    index: OnceLock<Index>,
+}
+
+/// Finds a collector's policies without trying each. Numbers are places in `ranked`.
+#[derive(Clone, Debug, Default)]
+struct Index {
+    ranked: Vec<Arc<Policy>>,
+    /// Policies by an attribute and the value that it must have.
+    by_value: HashMap<String, HashMap<String, Vec<usize>>>,
+    others: Vec<usize>,
+}
+
+impl Layers {
+    /// Adds, replaces or removes a policy, and gives the one that was there.
+    pub fn set_policy(&mut self, name: &Arc<str>, policy: Option<Policy>) -> Option<Arc<Policy>> {
+        self.index.take();
+        match policy {
+            Some(policy) => self.policies.insert(Arc::clone(name), Arc::new(policy)),
+            None => self.policies.remove(name),
+        }
+    }
+
+    /// The policy of this name.
+    pub fn policy(&self, name: &str) -> Option<&Arc<Policy>> {
+        self.policies.get(name)
+    }
+
+    /// The policies that select the collector, strongest first. With `false`, there is no telling.
+    pub fn policies_for(&self, subject: Subject<'_>) -> Vec<(&Policy, bool)> {
+        let index = self.index.get_or_init(|| Index::of(self.policies.values().cloned().collect()));
+        let by_value = index.by_value.iter().filter_map(|(name, values)| values.get(subject.value(name))).flatten();
+        let mut places: Vec<usize> = by_value.chain(&index.others).copied().collect();
+        places.sort_unstable();
+        places.dedup();
+        let judged =
+            places.into_iter().map(|place| (&*index.ranked[place], index.ranked[place].selector.selects(subject)));
+        judged
+            .filter(|(_, selects)| *selects != Some(false))
+            .map(|(policy, selects)| (policy, selects.is_some()))
+            .collect()
+    }
+}
+
+impl Index {
+    fn of(mut ranked: Vec<Arc<Policy>>) -> Self {
+        ranked.sort_by_key(|policy| Reverse(policy.priority));
+        fn equalities(policy: &Policy) -> impl Iterator<Item = (&str, &str)> {
+            let matchers = policy.selector.matchers.iter().flatten();
+            matchers
+                .filter(|matcher| matcher.operator() == Operator::Equal)
+                .map(|matcher| (matcher.name(), matcher.value()))
+        }
+        let mut uses: HashMap<_, usize> = HashMap::new();
+        ranked.iter().flat_map(|policy| equalities(policy)).for_each(|pair| *uses.entry(pair).or_default() += 1);
+
+        let mut index = Self::default();
+        for (place, policy) in ranked.iter().enumerate() {
+            // If every policy says env=prod, that pair narrows nothing, so the rarest is taken.
+            let rarest = equalities(policy).min_by_key(|pair| uses[pair]);
+            for (name, value) in policy.selector.ids.iter().map(|id| ("collector.id", &**id)).chain(rarest) {
+                index.by_value.entry(name.into()).or_default().entry(value.into()).or_default().push(place);
+            }
+            if rarest.is_none() && !policy.selector.matchers.as_ref().is_ok_and(Vec::is_empty) {
+                index.others.push(place);
+            }
+        }
+        Self { ranked, ..index }
+    }
+}

@@ -1,0 +1,58 @@
+//! The selector of a policy or a sync.
+
+use std::collections::BTreeSet;
+
+use fleet_shared::{
+    matchers::{Matcher, Reading},
+    resources::CollectorSelector,
+};
+
+use crate::interned::{Attributes, Text};
+
+/// What a selector can see of a collector. Remote attributes are not part of it, so that no policy
+/// can feed its own selector.
+#[derive(Clone, Copy, Debug)]
+pub struct Subject<'a> {
+    /// Its ID.
+    pub id: &'a str,
+    /// Its local attributes; `None` if it has not registered.
+    pub local: Option<&'a Attributes>,
+}
+
+impl<'a> Subject<'a> {
+    /// The value of an attribute; empty if it is missing.
+    pub fn value(&self, name: &str) -> &'a str {
+        if name == "collector.id" {
+            self.id
+        } else {
+            self.local.and_then(|local| local.get(name)).map_or("", |value| value)
+        }
+    }
+}
+
+/// A parsed selector.
+#[derive(Clone, Debug)]
+pub struct Selector {
+    /// The IDs that are selected in any case.
+    pub ids: BTreeSet<Text>,
+    /// The matchers, or why they do not parse.
+    pub matchers: Result<Vec<Matcher>, String>,
+}
+
+impl From<&CollectorSelector> for Selector {
+    fn from(spec: &CollectorSelector) -> Self {
+        let ids = spec.collector_ids.iter().map(|id| id.as_str().into()).collect();
+        Self { ids, matchers: Matcher::parse_all(&spec.matchers, Reading::of_selector(spec.anchored)) }
+    }
+}
+
+impl Selector {
+    /// Whether it selects the collector; `None` if there is no telling.
+    pub fn selects(&self, subject: Subject<'_>) -> Option<bool> {
+        if self.ids.contains(subject.id) {
+            return Some(true);
+        }
+        let matchers = self.matchers.as_ref().ok()?;
+        Some(!matchers.is_empty() && matchers.iter().all(|matcher| matcher.accepts(subject.value(matcher.name()))))
+    }
+}

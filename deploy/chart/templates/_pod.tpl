@@ -1,0 +1,41 @@
+{{/* What the pods of both Deployments have in common. */}}
+
+{{- define "fleet.podSettings" -}}
+terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
+{{- $settings := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
+{{- range $name, $value := set $settings "securityContext" .Values.podSecurityContext }}
+{{- if $value }}
+{{ dict $name $value | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "fleet.serverArgs" -}}
+- --health-probe-bind-address=:{{ .Values.healthProbe.port }}
+- --metrics-bind-address={{ ternary (printf ":%v" .Values.metrics.port) "0" .Values.metrics.enabled }}
+- --metrics-secure={{ .Values.metrics.secure }}
+- --enable-http2={{ .Values.enableHTTP2 }}
+- --zap-log-level={{ .Values.logging.level }}
+- --enable-tenant-policy-enforcement={{ .Values.controllers.tenantPolicy.enabled }}
+{{- end }}
+
+{{/* Ends inside the list of ports. */}}
+{{- define "fleet.containerSettings" -}}
+securityContext: {{ toJson .Values.securityContext }}
+terminationMessagePolicy: FallbackToLogsOnError
+startupProbe:
+  httpGet: {path: /healthz, port: health}
+  periodSeconds: 2
+  failureThreshold: 150
+livenessProbe:
+  httpGet: {path: /healthz, port: health}
+  {{- toYaml .Values.healthProbe.liveness | nindent 2 }}
+readinessProbe:
+  httpGet: {path: /readyz, port: health}
+  {{- toYaml .Values.healthProbe.readiness | nindent 2 }}
+ports:
+  - {name: health, containerPort: {{ .Values.healthProbe.port }}}
+  {{- if .Values.metrics.enabled }}
+  - {name: metrics, containerPort: {{ .Values.metrics.port }}}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,49 @@
+//! `cargo benchmark`: the figures in docs/performance.md.
+
+mod attributes;
+mod pipelines;
+mod planning;
+mod webhook;
+
+use std::time::Duration;
+
+use clap::Parser;
+
+/// Measures release builds against a real API server and the simulator at 3 calls a second.
+#[derive(Parser)]
+enum Benchmark {
+    /// Throughput, memory and latency of admission
+    Webhook,
+    /// A restart and an edit with 1,000 Pipelines
+    Pipelines,
+    /// Policies, syncs, rest and memory
+    Attributes {
+        /// The sizes of fleet to run
+        #[arg(long, value_delimiter = ',', default_value = "3000,30000")]
+        collectors: Vec<usize>,
+        /// How long to watch the controller at rest
+        #[arg(long, default_value = "10m", value_parser = fleet_shared::duration::parse)]
+        rest: Duration,
+    },
+    /// Planning alone, in memory
+    Planning,
+}
+
+/// Prints one figure beside what it is compared with.
+fn row(case: &str, measured: impl std::fmt::Display, reference: impl std::fmt::Display) {
+    println!("| {case} | {measured} | {reference} |");
+}
+
+#[tokio::main]
+async fn main() {
+    match Benchmark::parse() {
+        Benchmark::Webhook => webhook::run().await,
+        Benchmark::Pipelines => pipelines::run().await,
+        Benchmark::Planning => planning::run(),
+        Benchmark::Attributes { collectors, rest } => {
+            for size in collectors {
+                attributes::run(size, rest).await;
+            }
+        }
+    }
+}

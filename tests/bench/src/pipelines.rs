@@ -1,0 +1,53 @@
+use std::time::{Duration, Instant};
+
+use fleet_harness::{World, objects::pipeline, wait::until_eq, world::Setup};
+use serde_json::json;
+
+use crate::row;
+
+/// The time from sending an edit to the API server until Fleet has it.
+pub(crate) async fn edit_time(world: &World, name: &str) -> Duration {
+    let enabled = || world.fleet.stack().pipeline(name).and_then(|pipeline| pipeline.enabled);
+    let (wanted, began) = (enabled() != Some(true), Instant::now());
+    world.api.edit(&pipeline(name), json!({"enabled": wanted})).await;
+    until_eq(enabled, Some(wanted)).await;
+    began.elapsed()
+}
+
+pub(crate) async fn run() {
+    let mut world = Setup::production().set("leaderElection.enabled", false).start_without_controller().await;
+    // Only the set-up runs faster than Fleet allows.
+    world.fleet.stack().settings.rate = 10_000.0;
+    world.api.create_all((0..1000).map(|index| pipeline(&format!("p{index}")))).await;
+    world.start_controller(&["--fleet-api-rps=200"]).await;
+    world.api.until_all_ready(&pipeline(""), 1000).await;
+    world.controller = None;
+    world.fleet.stack().settings.rate = 3.0;
+    world.fleet.stack().calls.clear();
+    let before = world.cluster.operator_writes().len();
+
+    world.start_controller(&[]).await;
+    tokio::time::sleep(Duration::from_secs(15)).await;
+    let (lists, writes) = {
+        let stack = world.fleet.stack();
+        (stack.calls.len() - stack.writes(), stack.writes())
+    };
+    let measured = format!(
+        "{lists} read, {writes} writes to Fleet, {} to the cluster",
+        world.cluster.operator_writes().len() - before
+    );
+    row("Restart with 1,000 Pipelines", measured, "one list, no write");
+
+    let mut times = Vec::new();
+    for index in 0..9 {
+        times.push(edit_time(&world, &format!("p{index}")).await);
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    times.sort();
+    row(
+        "An edit until Fleet has it",
+        format!("median {:.0?}, worst {:.0?} of 9", times[4], times[8]),
+        "about a second",
+    );
+    row("Peak memory", format!("{:.1} MiB", world.controller().process.peak_mib()), "");
+}

@@ -1,0 +1,69 @@
+//! `cargo demo`: the operator on a real API server, driven with real kubectl.
+
+mod story;
+
+use clap::Parser;
+use fleet_harness::{World, tools::tool, world::Setup};
+use serde_json::json;
+
+/// Starts etcd, kube-apiserver, the chart, both binaries and a simulated Fleet, and shows them at work.
+#[derive(Parser)]
+struct Flags {
+    /// Stay up afterwards, until Ctrl-C
+    #[arg(long)]
+    keep: bool,
+    /// Use the stack that the three FLEET_MANAGEMENT_* variables name, apply nothing, and stay up
+    #[arg(long)]
+    real_fleet: bool,
+}
+
+fn setup(real_fleet: bool) -> Result<Setup, String> {
+    let setup = Setup::production().with_attributes().set("clusterId", "demo");
+    if !real_fleet {
+        return Ok(setup.set("resyncInterval", "3s"));
+    }
+    let variable = |name: &str| {
+        std::env::var(name).ok().filter(|value| !value.is_empty()).ok_or(format!("--real-fleet needs {name}"))
+    };
+    let proxies = ["HTTPS_PROXY", "https_proxy"]
+        .into_iter()
+        .filter_map(|name| Some(json!({"name": name, "value": variable(name).ok()?})));
+    let direct = json!({"name": "NO_PROXY", "value": "127.0.0.1,localhost"});
+    // Without a fixed ID, this cluster is nobody's, and so owns nothing in the stack yet.
+    Ok(setup
+        .set("clusterId", "")
+        .set("extraEnv", proxies.chain([direct]).collect::<Vec<_>>())
+        .set("fleetManagement.baseUrl", variable("FLEET_MANAGEMENT_BASE_URL")?)
+        .set("fleetManagement.username", variable("FLEET_MANAGEMENT_USERNAME")?)
+        .set("fleetManagement.password", variable("FLEET_MANAGEMENT_PASSWORD")?))
+}
+
+async fn stay(world: &World, real_fleet: bool) {
+    println!("\nThe cluster stays up until Ctrl-C. In another shell:\n");
+    println!("  export KUBECONFIG={}", world.cluster.kubeconfig("admin", "admin").display());
+    println!("  alias kubectl={}", tool("kubectl").display());
+    println!("  kubectl apply -f deploy/samples/valid/alloy-pipeline.yaml && kubectl get fmp");
+    if real_fleet {
+        println!("\nWhat you apply reaches your real collectors. Delete it before Ctrl-C, or it stays in Fleet.");
+    }
+    std::future::pending().await
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let Flags { keep, real_fleet } = Flags::parse();
+    let (setup, interrupted) = (setup(real_fleet)?, fleet_shared::startup::shutdown_signal()?);
+    let show = async {
+        println!("Building both binaries, then starting etcd, kube-apiserver and the chart.");
+        let world = setup.start().await;
+        if !real_fleet {
+            story::tell(&world).await;
+        }
+        if keep || real_fleet {
+            stay(&world, real_fleet).await;
+        }
+    };
+    interrupted.run_until_cancelled(show).await;
+    println!("\nEverything is stopped and cleaned up.");
+    Ok(())
+}

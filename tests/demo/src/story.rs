@@ -1,0 +1,59 @@
+//! What the demo shows. Each step checks what it claims.
+
+use std::time::Instant;
+
+use fleet_harness::{
+    World,
+    objects::{collector, pipeline, policy},
+    process::Ran,
+    wait::until_eq,
+};
+use serde_json::json;
+
+fn show(command: &str, ran: &Ran) {
+    println!("   $ {command}");
+    ran.stdout.lines().chain(ran.stderr.lines()).for_each(|line| println!("   {line}"));
+}
+
+async fn kubectl(world: &World, arguments: &str, input: &str) -> Ran {
+    let ran = world.cluster.kubectl(arguments, input).await;
+    show(&format!("kubectl {arguments}"), &ran);
+    ran
+}
+
+pub(crate) async fn tell(world: &World) {
+    println!("\n1. A pipeline with a misspelt component is refused.");
+    let refused = kubectl(world, "apply -f deploy/samples/invalid/alloy-reference.yaml", "").await;
+    assert!(refused.code != 0 && refused.stderr.contains("did you mean"));
+
+    println!("\n2. A good one reaches Fleet.");
+    kubectl(world, "apply -f deploy/samples/valid/alloy-pipeline.yaml", "").await.ok();
+    world.api.until_ready(&pipeline("node-metrics")).await;
+    kubectl(world, "get pipelines", "").await.ok();
+    let matchers = || world.fleet.stack().pipeline("node_metrics").expect("Fleet has it").matchers;
+    let wanted = matchers();
+    println!("   Fleet has node_metrics for {}", wanted.join(", "));
+
+    println!("\n3. Someone edits it in Fleet, and the controller repairs it.");
+    world.fleet.stack().edit_pipeline("node_metrics", |edited| edited.matchers = vec!["env=\"dev\"".into()]);
+    println!("   Fleet has node_metrics for {}", matchers().join(", "));
+    until_eq(matchers, wanted).await;
+    println!("   Fleet has node_metrics for {}", matchers().join(", "));
+    println!("   Event: {}", world.api.until_event(&pipeline("node-metrics"), "DriftRepaired").await);
+
+    println!("\n4. One policy reaches 1,000 collectors.");
+    let ids: Vec<_> = (0..1000).map(|index| format!("host-{index:04}")).collect();
+    for id in &ids {
+        world.fleet.stack().register(id, &[("env", "prod"), ("collector.os", "linux")]);
+    }
+    world.api.create_all(ids.iter().map(|id| collector(id))).await;
+    world.api.until_ready(&collector("host-0999")).await;
+    let (before, began) = (world.fleet.stack().writes(), Instant::now());
+    kubectl(world, "apply -f -", &policy("gold", json!({"tier": "gold"})).to_string()).await.ok();
+    until_eq(|| world.fleet.stack().having("tier", "gold"), 1000).await;
+    println!(
+        "   1,000 collectors have tier=gold after {:.1?}. Writes to Fleet: {}",
+        began.elapsed(),
+        world.fleet.stack().writes() - before
+    );
+}

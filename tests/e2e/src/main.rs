@@ -1,0 +1,42 @@
+//! The operator as users meet it: the chart, a real API server, both binaries and a simulated Fleet.
+
+#![cfg(test)]
+
+mod admission;
+mod lifecycle;
+mod pipeline_invariants;
+mod pipelines;
+mod tenancy;
+mod webhook_server;
+
+/// What nearly every test uses.
+mod prelude {
+    pub use fleet_harness::{
+        World,
+        api::{condition, message},
+        objects::*,
+        simulator::{Effect, Fault},
+        wait::{until, until_eq, until_ok},
+        world::{NAMESPACE, RELEASE, Setup, WEBHOOK},
+    };
+    pub use serde_json::{Value, json};
+
+    /// Asserts that a request was refused, with each of `parts` in the message.
+    #[track_caller]
+    pub fn assert_refused(outcome: fleet_harness::api::Outcome, parts: &[&str]) {
+        let why = outcome.expect_err("it should have been refused");
+        assert!(parts.iter().all(|part| why.contains(part)), "wanted {parts:?} in: {why}");
+    }
+
+    /// Asserts that `text` has `part`.
+    #[track_caller]
+    pub fn assert_has(text: &str, part: &str) {
+        assert!(text.contains(part), "wanted {part:?} in: {text}");
+    }
+
+    /// Fleet's metadata with another object's stamp.
+    pub fn stamp(cluster: &str, name: &str) -> serde_json::Map<String, Value> {
+        let owner = json!({"cluster": cluster, "namespace": "default", "name": name});
+        [("fleetmanagement.grafana.com/owner".into(), owner)].into_iter().collect()
+    }
+}

@@ -1,0 +1,123 @@
+//! Tenants, with every Kubernetes right over our kinds, against their TenantPolicies.
+
+use fleet_harness::api::Api;
+
+use crate::prelude::*;
+
+/// alice is bound to `team=a`, `pool=~"a-.*"` or `zone!=b`; bob is bound to nothing.
+async fn tenants(setup: Setup) -> (World, Api) {
+    let world = setup.set("controllers.tenantPolicy.enabled", true).start().await;
+    world
+        .cluster
+        .kubectl(&format!("create rolebinding tenants --clusterrole={RELEASE}-edit --user=alice --user=bob"), "")
+        .await
+        .ok();
+    let subjects = json!([{"kind": "Group", "name": "team-a"}, {"kind": "Group", "name": "system:serviceaccounts"}, {"kind": "User", "name": "system:kube-controller-manager"}]);
+    let policy = object(
+        "TenantPolicy",
+        "a",
+        json!({"subjects": subjects, "requiredMatchers": ["team=\"a\"", "pool=~\"a-.*\"", "zone!=b"]}),
+    );
+    assert_eq!(world.api.ready(policy).await["status"]["boundSubjectCount"], 3);
+    let alice = world.api.as_user("alice");
+    until("the policy", async || alice.dry_run(&pipeline("probe")).await.err().filter(|why| why.contains("[tenancy]")))
+        .await;
+    (world, alice)
+}
+
+fn ours(name: &str) -> Value {
+    pipeline(name).with("spec.matchers", json!(["team = a"]))
+}
+
+#[tokio::test]
+async fn a_tenant_cannot_leave_its_scope() {
+    let (world, alice) = tenants(Setup::quick()).await;
+    let selecting =
+        |matcher: &str| policy("p", json!({"tier": "gold"})).with("spec.selector.matchers", json!([matcher]));
+    let discovery = object("CollectorDiscovery", "d", json!({"selector": {"matchers": ["team=a"]}}));
+    for allowed in [
+        ours("a"),
+        selecting("team=a"),
+        selecting("pool=~a-.*").with("spec.selector.anchored", true),
+        discovery.clone(),
+    ] {
+        alice.dry_run(&allowed).await.unwrap();
+    }
+    for (object, reason) in [
+        (pipeline("a").with("spec.matchers", json!([])), "one of these matchers is required: team=\"a\""),
+        (pipeline("a").with("spec.matchers", json!(["team=~\"a|b\""])), "is required"),
+        (ours("a").annotated("import-mode", "adopt"), "any pipeline in the stack"),
+        (ours("a").annotated("fleet-pipeline-id", "1"), "any pipeline in the stack"),
+        (selecting("team=a").with("spec.selector.collectorIDs", json!(["x"])), "listed IDs"),
+        (selecting("pool=~a-.*"), "only with anchored: true"),
+        (selecting("zone!=b"), "gives no scope"),
+        (selecting(r#"team="\x61""#), "is required"),
+        (selecting("team=a").with("spec.attributes.team", "b"), "decides which tenant"),
+        (
+            sync("s", http("https://example.com"))
+                .with("spec.selector.matchers", json!(["team=a"]))
+                .with("spec.mapping.attributeFields.pool", "x"),
+            "decides which tenant",
+        ),
+        (collector("anyone"), "not known to satisfy"),
+        (object("CollectorDiscovery", "d", json!({})), "is required"),
+        (discovery.clone().with("spec.targetNamespace", "kube-system"), "own namespace only"),
+        (object("PipelineDiscovery", "d", json!({})), "for administrators"),
+    ] {
+        assert_refused(alice.dry_run(&object).await, &[reason, "TenantPolicy a", "[tenancy]"]);
+    }
+
+    let bob = world.api.as_user("bob");
+    bob.dry_run(&pipeline("unbound")).await.unwrap();
+    assert_refused(
+        bob.dry_run(&discovery.with("spec.targetNamespace", "kube-system")).await,
+        &["you may not create collectors in kube-system"],
+    );
+}
+
+#[tokio::test]
+async fn the_stored_object_must_be_in_scope_too() {
+    let (world, alice) = tenants(Setup::quick()).await;
+    let theirs = world.api.ready(pipeline("theirs").with("spec.matchers", json!(["team=b"]))).await;
+    let adopter = world.api.apply(ours("adopter").annotated("import-mode", "adopt")).await;
+    let watcher = world.api.apply(mirror("watcher", "1").with("spec.matchers", json!(["team=a"]))).await;
+
+    for patch in [json!({"matchers": ["team=a"]}), json!({"paused": true})] {
+        assert_refused(
+            alice.try_patch(&theirs, json!({"spec": patch})).await,
+            &["the stored object is outside your scope"],
+        );
+    }
+    assert_refused(alice.try_delete(&theirs).await, &["the stored object is outside your scope"]);
+    assert_refused(alice.try_patch(&adopter, json!({"spec": {"name": "other"}})).await, &["could adopt another"]);
+    let manage = json!({"metadata": {"annotations": {"fleetmanagement.grafana.com/import-mode": null}}});
+    assert_refused(alice.try_patch(&watcher, manage).await, &["read-only Pipeline into a managed one"]);
+
+    let known = world.api.apply(collector("known")).await;
+    world.api.set_status(&known, json!({"localAttributes": {"team": "a"}})).await;
+    alice.edit(&known, json!({"remoteAttributes": {"tier": "gold"}})).await;
+    alice.delete(&alice.ready(ours("mine")).await).await;
+}
+
+#[tokio::test]
+async fn the_controller_and_namespace_deletion_are_not_bound() {
+    let (mut world, _) = tenants(Setup::quick()).await;
+    world.cluster.start_namespace_controller();
+    let namespace = world.api.apply(core("Namespace", "", "doomed")).await;
+    world.api.ready(pipeline("unscoped").with("metadata.namespace", "doomed")).await;
+
+    world.api.delete(&namespace).await;
+
+    assert_eq!(world.fleet.stack().pipeline_names(), [""; 0]);
+    let broken = object(
+        "TenantPolicy",
+        "broken",
+        json!({"subjects": [{"kind": "User", "name": "bob"}], "requiredMatchers": ["team=~("]}),
+    );
+    world.store_unchecked(std::slice::from_ref(&broken)).await;
+    assert_eq!(condition(&world.api.until_unready(&broken, "ParseError").await, "Valid")["status"], "False");
+    until("the policy", async || {
+        world.api.as_user("bob").dry_run(&ours("a")).await.err().filter(|why| why.contains("TenantPolicy broken"))
+    })
+    .await;
+}

@@ -1,0 +1,271 @@
+//! A cluster with the chart installed, both binaries running, and a Fleet to talk to.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use fleet_simulator::{Settings, Simulator};
+use serde_json::{Value, json};
+
+use crate::{
+    api::Api,
+    cluster::Cluster,
+    objects::{self, Vary, core},
+    pod::Pod,
+    process::{Ran, free_port, run},
+    tools::binary,
+    wait::{until, until_ok},
+};
+
+/// The release's namespace.
+pub const NAMESPACE: &str = "fleet-system";
+/// The release's name, which is also the controller's Deployment.
+pub const RELEASE: &str = "fleet-management-operator";
+/// The webhook's Deployment and Service.
+pub const WEBHOOK: &str = "fleet-management-operator-webhook";
+
+/// How to build a world.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    /// The chart's values.
+    pub values: Value,
+    /// How Fleet behaves.
+    pub fleet: Settings,
+}
+
+impl Setup {
+    /// The chart's defaults, and Fleet's real rate limit.
+    pub fn production() -> Self {
+        Self {
+            values: json!({"fleetManagement": {"apiRateBurst": 3}}),
+            fleet: Settings { burst: 3, ..Settings::default() },
+        }
+    }
+
+    /// Short intervals and a generous Fleet, so that tests are quick.
+    pub fn quick() -> Self {
+        let values = json!({
+            "resyncInterval": "1s",
+            "clusterId": "test",
+            "leaderElection": {"enabled": false},
+            "fleetManagement": {"apiRatePerSecond": 50, "apiRateBurst": 10},
+        });
+        Self { values, fleet: Settings { rate: 100.0, burst: 50, ..Settings::default() } }
+    }
+
+    /// Sets one value.
+    #[must_use]
+    pub fn set(self, path: &str, value: impl Into<Value>) -> Self {
+        Self { values: self.values.with(path, value), ..self }
+    }
+
+    /// Turns on everything that concerns attributes, with sources allowed on loopback.
+    #[must_use]
+    pub fn with_attributes(self) -> Self {
+        let on = ["collector", "remoteAttributePolicy", "externalAttributeSync", "collectorDiscovery"];
+        let setup = on.iter().fold(self, |setup, name| setup.set(&format!("controllers.{name}.enabled"), true));
+        setup.set("controllers.externalAttributeSync.allowCIDRs", json!(["127.0.0.1/32"]))
+    }
+
+    /// Installs the chart and starts both binaries.
+    pub async fn start(self) -> World {
+        let mut world = self.start_without_controller().await;
+        world.start_controller(&[]).await;
+        world
+    }
+
+    /// Installs the chart and starts the webhook.
+    pub async fn start_without_controller(self) -> World {
+        let mut world = self.prepare().await;
+        world.install("").await.ok();
+        world.start_webhook(&[]).await;
+        world
+    }
+
+    /// Starts the cluster and Fleet, and installs nothing of ours.
+    pub async fn prepare(mut self) -> World {
+        binary("fleet-webhook");
+        let (cluster, fleet) = (Cluster::start().await, Simulator::start(0, self.fleet.clone()).await.expect("a port"));
+        let webhook_port = free_port();
+        if self.values["fleetManagement"]["baseUrl"].is_null() {
+            self = self.set("fleetManagement.baseUrl", fleet.url());
+            let Settings { username, password, .. } = self.fleet.clone();
+            self = self.set("fleetManagement.username", username).set("fleetManagement.password", password);
+        }
+        let values = self.set("webhook.port", webhook_port).set("webhook.servicePort", webhook_port).values;
+        let restricted = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        cluster.api.apply(core("Namespace", "", NAMESPACE).with("metadata.labels", restricted)).await;
+        let world =
+            World { api: cluster.api.clone(), controller: None, webhook: None, webhook_port, values, fleet, cluster };
+        world.define("cert-manager.io", &["Issuer", "Certificate"]).await;
+        world
+    }
+}
+
+/// Everything that a test needs. Dropping it stops it all.
+#[derive(Debug)]
+pub struct World {
+    /// The API, as an administrator.
+    pub api: Api,
+    /// The controller, while it runs. Dropping it is `kill -9`.
+    pub controller: Option<Pod>,
+    /// The webhook, while it runs.
+    pub webhook: Option<Pod>,
+    /// Where the API server looks for the webhook.
+    pub webhook_port: u16,
+    /// The chart's values.
+    pub values: Value,
+    /// Fleet.
+    pub fleet: Simulator,
+    /// The cluster.
+    pub cluster: Cluster,
+}
+
+impl World {
+    /// The quick setup, running.
+    pub async fn start() -> Self {
+        Setup::quick().start().await
+    }
+
+    /// Defines kinds of someone else's, with no schema.
+    pub async fn define(&self, group: &str, kinds: &[&str]) {
+        for kind in kinds {
+            let plural = format!("{}s", kind.to_lowercase());
+            let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+            let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema});
+            let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+            let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.{group}")}});
+            self.api.apply(crd.with("spec", spec)).await;
+            until_ok(kind, async || self.api.fetch(&format!("/apis/{group}/v1/{plural}")).await).await;
+        }
+    }
+
+    /// Installs or upgrades the release with `values`, and then does what cert-manager and a network would.
+    pub async fn install(&self, extra: &str) -> Ran {
+        // An ExternalName Service is not what the chart rendered, so an upgrade must not find it.
+        drop(self.api.try_delete(&core("Service", NAMESPACE, WEBHOOK)).await);
+        let command = format!("upgrade --install {RELEASE} deploy/chart --namespace {NAMESPACE} --values - {extra}");
+        let ran = self.cluster.helm(&command, &self.values.to_string()).await;
+        if ran.code == 0 {
+            self.connect_webhook().await;
+        }
+        ran
+    }
+
+    /// Points the webhook's Service at loopback, and issues its certificate if cert-manager would.
+    pub async fn connect_webhook(&self) {
+        let local = json!({"type": "ExternalName", "externalName": "localhost", "clusterIP": null, "clusterIPs": null, "ipFamilies": null, "ipFamilyPolicy": null});
+        self.api.edit(&core("Service", NAMESPACE, WEBHOOK), local).await;
+        let mut configuration =
+            self.api.get(&Self::webhook_configuration()).await.expect("the chart registers the webhook");
+        let Some(source) = configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"].as_str() else {
+            return;
+        };
+        self.api
+            .fetch(&format!("/apis/cert-manager.io/v1/namespaces/{}", source.replace('/', "/certificates/")))
+            .await
+            .expect("the CA's Certificate exists");
+        for webhook in configuration["webhooks"].as_array_mut().into_iter().flatten() {
+            webhook["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(self.cluster.authority.pem()).into();
+        }
+        self.api
+            .try_patch(&configuration, json!({"webhooks": configuration["webhooks"]}))
+            .await
+            .expect("the CA is injected");
+        self.issue_certificate().await;
+    }
+
+    /// Names the ValidatingWebhookConfiguration.
+    pub fn webhook_configuration() -> Value {
+        json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": format!("{RELEASE}-validating-webhook")}})
+    }
+
+    /// Fills the Secret of the webhook's Certificate with a new pair.
+    pub async fn issue_certificate(&self) {
+        let wanted = self
+            .api
+            .fetch(&format!("/apis/cert-manager.io/v1/namespaces/{NAMESPACE}/certificates/{WEBHOOK}"))
+            .await
+            .expect("the Certificate exists");
+        let names: Vec<_> =
+            wanted["spec"]["dnsNames"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        let (pair, secret) =
+            (self.cluster.authority.issue(&names), wanted["spec"]["secretName"].as_str().unwrap_or_default());
+        self.api
+            .apply(
+                core("Secret", NAMESPACE, secret)
+                    .with("stringData", json!({"tls.crt": pair.certificate, "tls.key": pair.key})),
+            )
+            .await;
+    }
+
+    /// Starts the webhook, and waits until the API server asks it.
+    pub async fn start_webhook(&mut self, extra: &[&str]) {
+        self.webhook = None;
+        let arguments = [&["--webhook-bind-address=127.0.0.1"], extra].concat();
+        self.webhook = Some(Pod::start(&self.cluster, NAMESPACE, WEBHOOK, &arguments).await.until_ready().await);
+        self.until_gated().await;
+    }
+
+    /// Waits until the webhook's refusals come through the API server.
+    pub async fn until_gated(&self) {
+        let bad = objects::rule("probe", "1 +");
+        until_ok("admission", async || {
+            Some(self.api.dry_run(&bad).await)
+                .filter(|answer| !answer.as_ref().is_err_and(|why| why.contains("[rule-expression]")))
+                .map_or(Ok(()), Err)
+        })
+        .await;
+    }
+
+    /// Stores objects that the webhook would refuse, as an older operator may have.
+    pub async fn store_unchecked(&self, objects: &[Value]) {
+        let mut configuration = self.api.get(&Self::webhook_configuration()).await.expect("the webhook is registered");
+        self.api.delete(&configuration).await;
+        for object in objects {
+            until_ok("admission to be off", async || self.api.try_apply(object).await).await;
+        }
+        configuration["metadata"]["resourceVersion"].take();
+        self.api.create(&configuration).await.expect("the webhook is registered again");
+        self.until_gated().await;
+    }
+
+    /// Starts the controller, after killing one that runs.
+    pub async fn start_controller(&mut self, extra: &[&str]) {
+        self.controller = None;
+        self.controller = Some(Pod::start(&self.cluster, NAMESPACE, RELEASE, extra).await.until_ready().await);
+    }
+
+    /// The running controller.
+    pub fn controller(&self) -> &Pod {
+        self.controller.as_ref().expect("the controller runs")
+    }
+
+    /// The running webhook.
+    pub fn webhook(&self) -> &Pod {
+        self.webhook.as_ref().expect("the webhook runs")
+    }
+
+    /// Waits for three more lists, by when the controller has done whatever it was going to do.
+    pub async fn settle(&self, method: &str) {
+        let before = self.fleet.stack().count(method);
+        until(method, async || (self.fleet.stack().count(method) >= before + 3).then_some(())).await;
+    }
+
+    /// Runs a command of `fleet-controller` against this world, as the user with this token.
+    pub async fn cli_as(&self, token: &str, arguments: &str, input: &str) -> Ran {
+        let Settings { username, password, .. } = self.fleet.stack().settings.clone();
+        let mut command = self.cluster.command(binary("fleet-controller"));
+        command
+            .args(arguments.split_whitespace())
+            .args(self.values["clusterId"].as_str().map(|id| format!("--cluster-id={id}")));
+        command
+            .env("KUBECONFIG", self.cluster.kubeconfig(token, token))
+            .env("FLEET_MANAGEMENT_BASE_URL", self.fleet.url())
+            .env("NO_PROXY", "127.0.0.1");
+        command.env("FLEET_MANAGEMENT_USERNAME", username).env("FLEET_MANAGEMENT_PASSWORD", password);
+        run(command, input).await
+    }
+
+    /// The same as an administrator.
+    pub async fn cli(&self, arguments: &str, input: &str) -> Ran {
+        self.cli_as("admin", arguments, input).await
+    }
+}
