@@ -138,6 +138,9 @@ pub struct CollectorConflict {
     pub cr_name: String,
     /// Why.
     pub reason: ConflictReason,
+    /// The details.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: String,
 }
 
 /// Why an item was not imported.
@@ -150,6 +153,8 @@ pub enum ConflictReason {
     OwnedByOtherDiscovery,
     /// Another item of this discovery has the same object name.
     NameSanitizationFailed,
+    /// Admission refused the object.
+    Refused,
 }
 
 /// Creates a Pipeline object for each pipeline that Fleet lists.
@@ -269,4 +274,7 @@ pub struct PipelineConflict {
     pub cr_name: String,
     /// Why.
     pub reason: ConflictReason,
+    /// The details.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: String,
 }

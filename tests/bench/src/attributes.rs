@@ -28,7 +28,7 @@ pub(crate) fn register(world: &World, size: usize) {
             ("role", "node"),
         ];
         let local = [&fixed[..], &[("hostname", &name), ("ip", &address), ("zone", &zone), ("team", &team)]].concat();
-        world.fleet.stack().register(&id, &local).name = name;
+        world.fleet.stack().register(&id, &local).name = name.clone();
     }
 }
 

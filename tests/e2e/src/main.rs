@@ -3,9 +3,13 @@
 #![cfg(test)]
 
 mod admission;
+mod attribute_invariants;
+mod attributes;
 mod lifecycle;
 mod pipeline_invariants;
 mod pipelines;
+mod source;
+mod syncs;
 mod tenancy;
 mod webhook_server;
 
@@ -32,6 +36,24 @@ mod prelude {
     #[track_caller]
     pub fn assert_has(text: &str, part: &str) {
         assert!(text.contains(part), "wanted {part:?} in: {text}");
+    }
+
+    /// Registers hosts with `env=prod`, and gives each a Collector.
+    pub async fn hosts(world: &World, ids: &[impl AsRef<str>]) {
+        for id in ids {
+            world.fleet.stack().register(id.as_ref(), &[("env", "prod")]);
+        }
+        world.api.create_all(ids.iter().map(|id| collector(id.as_ref()))).await;
+    }
+
+    /// So many IDs.
+    pub fn numbered(count: usize) -> Vec<String> {
+        (0..count).map(|index| format!("h{index:04}")).collect()
+    }
+
+    /// Waits until a collector has exactly these remote attributes.
+    pub async fn until_remote(world: &World, id: &str, attributes: &str) {
+        until_eq(|| world.fleet.stack().remote(id), attributes).await;
     }
 
     /// Fleet's metadata with another object's stamp.
