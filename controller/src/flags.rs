@@ -15,7 +15,7 @@ use fleet_shared::{
 };
 
 use crate::{
-    cluster::Cluster, controls::BrakeFlags, fleet::FleetFlags, leader::LeaderFlags, pipelines::plan::Options,
+    cluster::Cluster, commands::Command, controls::BrakeFlags, fleet::FleetFlags, leader::LeaderFlags, pipelines::plan::Options,
     sources::SourceFlags,
 };
 
@@ -24,6 +24,8 @@ use crate::{
 #[command(name = "fleet-controller", version)]
 #[allow(missing_docs, reason = "a flattened field's comment would replace the help text")]
 pub struct Flags {
+    #[command(subcommand)]
+    pub command: Option<Command>,
     /// The time between lists of Fleet, which is how long drift can go unnoticed
     #[arg(long, global = true, default_value = "60s", value_parser = duration::parse, value_name = "DURATION")]
     pub resync_interval: Duration,

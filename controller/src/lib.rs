@@ -5,8 +5,10 @@
 
 pub mod attributes;
 pub mod cluster;
+pub mod commands;
 pub mod context;
 pub mod controls;
+pub mod discovery;
 pub mod flags;
 pub mod fleet;
 pub mod interned;

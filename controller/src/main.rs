@@ -10,7 +10,10 @@ fn main() -> anyhow::Result<ExitCode> {
     let flags: Flags = startup::flags::parse();
     // Two threads are enough, and each further one would cost an allocator's arena.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-    let code = runtime.block_on(serve(&flags));
+    let code = match &flags.command {
+        Some(command) => runtime.block_on(command.run(&flags)),
+        None => runtime.block_on(serve(&flags)),
+    };
     // A call that hangs must not hold up the exit.
     runtime.shutdown_background();
     Ok(code)

@@ -13,6 +13,7 @@ use crate::{
     cluster::Cluster,
     context::Context,
     controls::Controls,
+    discovery,
     flags::Flags,
     fleet::{Fleet, snapshot::Snapshot},
     leader::Elector,
@@ -80,6 +81,10 @@ async fn lead(
         if on.enable_pipeline_controller {
             reconcilers.spawn(pipelines::run(context.clone(), snapshot.clone()));
         }
+        if on.enable_pipeline_discovery_controller {
+            let at_once = flags.workers.controller_pipeline_discovery_max_concurrent;
+            reconcilers.spawn(discovery::run(context.clone(), snapshot, at_once));
+        }
     }
     if on.enable_collector_controller || on.enable_policy_controller || on.enable_external_sync_controller {
         let (snapshot, workers) = (Snapshot::follow(context.fleet.clone(), resync), flags.workers);
@@ -91,6 +96,9 @@ async fn lead(
             sources,
             workers.controller_policy_max_concurrent,
         ));
+        if on.enable_collector_discovery_controller {
+            reconcilers.spawn(discovery::run(context.clone(), snapshot, workers.controller_discovery_max_concurrent));
+        }
     }
     Err(anyhow!("a reconciler stopped: {:?}", reconcilers.join_next().await))
 }

@@ -20,6 +20,11 @@ pub fn differences(object: &PipelineObject, remote: &RemotePipeline) -> Vec<&'st
             // The spec has changed, but perhaps not its contents. Without a record, only meaning can tell.
             _ => same_meaning(wanted.language(), &wanted.contents, &remote.contents),
         };
+    fields(wanted, remote, same_contents)
+}
+
+/// The fields in which two pipelines differ, once it is known whether their contents do.
+pub fn fields(wanted: &RemotePipeline, remote: &RemotePipeline, same_contents: bool) -> Vec<&'static str> {
     let fields = [
         ("name", wanted.name == remote.name),
         ("contents", same_contents),

@@ -104,3 +104,8 @@ pub fn kind_of(object: &Node) -> Result<Option<Kind>, String> {
 pub fn is_namespace_name(name: &str) -> bool {
     name.len() <= 63 && schema::is_dns_part(name)
 }
+
+/// Whether an object of our kinds can have this name.
+pub fn is_name(name: &str) -> bool {
+    name.len() <= 253 && name.split('.').all(schema::is_dns_part)
+}

@@ -47,7 +47,7 @@ pub fn conform(kind: Kind, object: &mut Value) -> Vec<Violation> {
         |field: &str, message: &str| violations.push(Violation { field: field.into(), message: message.into() });
     if name("name").is_empty() && name("generateName").is_empty() {
         refuse("metadata.name", "this field is required");
-    } else if !name("name").is_empty() && (name("name").len() > 253 || !name("name").split('.').all(is_dns_part)) {
+    } else if !name("name").is_empty() && !super::is_name(name("name")) {
         refuse("metadata.name", "a name is lower-case letters, digits, - and ., and at most 253 of them");
     }
     if !name("namespace").is_empty() && !super::is_namespace_name(name("namespace")) {

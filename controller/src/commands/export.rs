@@ -1,0 +1,138 @@
+//! `fleet-controller export`: what Fleet holds, as manifests.
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use fleet_shared::{
+    manifests,
+    matchers::Matcher,
+    resources::{API_VERSION, CollectorSpec, Kind, keys},
+};
+use serde::Serialize;
+
+use super::{Output, list};
+use crate::{
+    discovery::{
+        names,
+        pipelines::{is_grafanas, spec_of},
+    },
+    fleet::{Fleet, RemoteCollector, RemotePipeline},
+};
+
+const FIELDS: [&str; 5] = ["name", "id", "configType", "enabled", "source"];
+
+/// The arguments of `export`.
+#[derive(Args, Debug)]
+pub struct ExportOptions {
+    /// Only the pipelines for which this matcher on name, id, configType, enabled or source holds; repeatable
+    #[arg(long, value_name = "MATCHER")]
+    filter: Vec<Matcher>,
+    /// Add a Collector for each active collector, with its remote attributes
+    #[arg(long)]
+    collectors: bool,
+    /// Only the collectors for which this matcher holds; repeatable, and implies --collectors
+    #[arg(long, value_name = "MATCHER")]
+    collector_filter: Vec<Matcher>,
+    /// The namespace of every manifest [default: that in a pipeline's stamp, or none]
+    #[arg(long, value_name = "NAMESPACE")]
+    target_namespace: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Manifest<'a, Spec> {
+    api_version: &'static str,
+    kind: Kind,
+    metadata: Metadata<'a>,
+    spec: Spec,
+}
+
+#[derive(Serialize)]
+struct Metadata<'a> {
+    name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace: Option<&'a str>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    annotations: BTreeMap<&'static str, &'a str>,
+}
+
+/// The manifests so far.
+#[derive(Default)]
+struct Export {
+    text: String,
+    names: HashSet<(Kind, String)>,
+}
+
+impl Export {
+    /// The first of `wishes` that no earlier manifest of this kind has.
+    fn name(&mut self, kind: Kind, wishes: impl IntoIterator<Item = String>) -> String {
+        wishes.into_iter().find(|name| self.names.insert((kind, name.clone()))).unwrap_or_default()
+    }
+
+    fn push(&mut self, comment: &str, kind: Kind, metadata: Metadata<'_>, spec: impl Serialize) -> Result<()> {
+        // Folding a long line would make a diff of it hard to read.
+        let style = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX / 2 };
+        let yaml = serde_saphyr::to_string_with_options(&Manifest { api_version: API_VERSION, kind, metadata, spec }, style)?;
+        self.text.extend(["---\n", comment, &yaml]);
+        Ok(())
+    }
+
+    fn pipeline(&mut self, pipeline: &RemotePipeline, target: Option<&str>) -> Result<()> {
+        // With the stamp's name and namespace, the manifest is the object that owns the pipeline already.
+        let stamp = pipeline.stamp();
+        let known = stamp.filter(|stamp| manifests::is_namespace_name(stamp.namespace) && manifests::is_name(stamp.name));
+        let wishes = known.map(|stamp| stamp.name.to_owned()).into_iter().chain(names::candidates(&pipeline.name));
+        let mode = if is_grafanas(pipeline) { "read-only" } else { "adopt" };
+        let metadata = Metadata {
+            name: self.name(Kind::Pipeline, wishes),
+            namespace: target.or(known.map(|stamp| stamp.namespace)),
+            annotations: [(keys::IMPORT_MODE, mode), (keys::FLEET_PIPELINE_ID, &*pipeline.id)].into(),
+        };
+        let comment = stamp.map(|stamp| {
+            let owner = format!("{} in the cluster {}", stamp.key(), stamp.cluster);
+            format!("# Belongs to {}. Applied in another cluster, this takes it over.\n", owner.escape_default())
+        });
+        self.push(&comment.unwrap_or_default(), Kind::Pipeline, metadata, spec_of(pipeline))
+    }
+}
+
+fn field(pipeline: &RemotePipeline, name: &str) -> String {
+    match name {
+        "name" => pipeline.name.clone(),
+        "id" => pipeline.id.to_string(),
+        "configType" => format!("{:?}", pipeline.language()),
+        "enabled" => pipeline.enabled.to_string(),
+        _ => pipeline.known_source().and_then(|source| source.kind).map(|kind| format!("{kind:?}")).unwrap_or_default(),
+    }
+}
+
+pub(super) async fn run(options: &ExportOptions, fleet: &Fleet) -> Result<Output> {
+    let (target, mut export) = (options.target_namespace.as_deref(), Export::default());
+    ensure!(target.is_none_or(manifests::is_namespace_name), "--target-namespace is not a valid namespace name");
+    for matcher in &options.filter {
+        ensure!(FIELDS.contains(&matcher.name()), "--filter knows {}, but not {}", FIELDS.join(", "), matcher.name());
+    }
+
+    let mut pipelines: Vec<_> = list::<RemotePipeline>(fleet).await?.into_values().collect();
+    pipelines.retain(|pipeline| options.filter.iter().all(|test| test.accepts(&field(pipeline, test.name()))));
+    pipelines.sort_by(|a, b| a.name.cmp(&b.name));
+    pipelines.iter().try_for_each(|pipeline| export.pipeline(pipeline, target))?;
+
+    if options.collectors || !options.collector_filter.is_empty() {
+        for collector in list::<RemoteCollector>(fleet).await?.values() {
+            if collector.marked_inactive_at.is_none() && collector.satisfies(&options.collector_filter) {
+                let name = export.name(Kind::Collector, names::candidates(&collector.id));
+                let spec = CollectorSpec {
+                    id: collector.id.to_string(),
+                    name: String::new(),
+                    enabled: None,
+                    remote_attributes: collector.remote_attributes.to_map(),
+                    deletion_policy: None,
+                };
+                export.push("", Kind::Collector, Metadata { name, namespace: target, annotations: BTreeMap::new() }, spec)?;
+            }
+        }
+    }
+    Ok((export.text, 0))
+}

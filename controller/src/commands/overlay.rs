@@ -1,0 +1,94 @@
+//! Local manifests, and what `kubectl apply` would make of the stored objects with them.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use fleet_shared::{
+    manifests,
+    resources::{Kind, keys},
+    watch::Key,
+};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+/// The objects of our kinds in the files.
+#[derive(Debug, Default)]
+pub(super) struct Overlay {
+    objects: BTreeMap<(Kind, Key), Value>,
+    prune: bool,
+}
+
+impl Overlay {
+    /// Reads the files. An object without a namespace is in `namespace`.
+    pub(super) fn read(paths: &[PathBuf], namespace: &str, prune: bool) -> Result<Self> {
+        let (sources, mut objects) = (manifests::read(paths), BTreeMap::new());
+        ensure!(paths.is_empty() || !sources.is_empty(), "found no .yaml, .yml or .json file");
+        for source in sources {
+            let (file, text) = (&source.name, source.text.with_context(|| format!("cannot read {}", source.name))?);
+            let nodes = manifests::objects(&text).map_err(|error| anyhow!("{file}:{}: {error}", error.at.line))?;
+            for node in nodes {
+                let place = format!("{file}:{}", node.at.line);
+                ensure!(node.get("kind").is_some(), "{place}: this is no manifest, because it has no kind");
+                let Some(kind) = manifests::kind_of(&node).map_err(|why| anyhow!("{place}: {why}"))? else { continue };
+                let mut object = node.to_json();
+                if let Some(violation) = manifests::conform(kind, &mut object).first() {
+                    bail!("{place}: {}: {}", violation.field, violation.message);
+                }
+                let field = |name: &str| object["metadata"][name].as_str().filter(|text| !text.is_empty());
+                let name = field("name").with_context(|| format!("{place}: metadata.name is required"))?;
+                let key = Key::new(field("namespace").unwrap_or(namespace), name);
+                let earlier = objects.insert((kind, key.clone()), object);
+                ensure!(earlier.is_none(), "{place}: the {kind} {key} is in the files twice");
+            }
+        }
+        Ok(Self { objects, prune })
+    }
+
+    /// Whether the stored object has to be parsed to know what becomes of it.
+    pub(super) fn concerns(&self, kind: Kind, key: &Key) -> bool {
+        self.prune || self.objects.contains_key(&(kind, key.clone()))
+    }
+
+    /// The stored object after the files are applied.
+    pub(super) fn lay_over(&mut self, kind: Kind, key: &Key, mut stored: Value) -> Result<Value> {
+        let labels = &stored["metadata"]["labels"];
+        let discovered = [keys::PIPELINE_MARKS.name, keys::COLLECTOR_MARKS.name].iter().any(|mark| labels[mark].is_string());
+        let Some(mut local) = self.objects.remove(&(kind, key.clone())) else {
+            // What a discovery made was never in Git, so no GitOps tool prunes it.
+            if self.prune && !discovered {
+                stored["metadata"]["deletionTimestamp"] = json!(Timestamp::now());
+            }
+            return Ok(stored);
+        };
+        ensure!(kind != Kind::Collector || stored["spec"]["id"] == local["spec"]["id"], "the id of the Collector {key} cannot change");
+        if stored["spec"] != local["spec"] {
+            stored["metadata"]["generation"] = (stored["metadata"]["generation"].as_i64().unwrap_or_default() + 1).into();
+            stored["spec"] = local["spec"].take();
+        }
+        let annotations = &mut stored["metadata"]["annotations"];
+        for name in keys::STEERING {
+            match local["metadata"]["annotations"].get(name) {
+                Some(value) => annotations[name] = value.clone(),
+                None if discovered => {}
+                None => drop(annotations.as_object_mut().map(|all| all.remove(name))),
+            }
+        }
+        if annotations.is_null() {
+            *annotations = json!({});
+        }
+        Ok(stored)
+    }
+
+    /// Takes the objects of a kind that the cluster does not have, as they would be created.
+    pub(super) fn take_new(&mut self, kind: Kind) -> impl Iterator<Item = (Key, Value)> {
+        self.objects.extract_if(.., move |(of, _), _| *of == kind).map(|((_, key), mut local)| {
+            let annotations = local["metadata"].get("annotations").cloned().unwrap_or(json!({}));
+            (key, json!({"metadata": {"generation": 1, "annotations": annotations}, "spec": local["spec"].take()}))
+        })
+    }
+
+    /// The kinds of the objects that nothing has asked for.
+    pub(super) fn unused(&self) -> impl Iterator<Item = Kind> {
+        Kind::ALL.into_iter().filter(|kind| self.objects.keys().any(|(of, _)| of == kind))
+    }
+}

@@ -1,0 +1,145 @@
+//! `fleet-controller plan`: the reconciler without its last step.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+use fleet_shared::{resources::Kind, startup::metrics::Metrics};
+
+use super::{
+    Output, forecast,
+    inventory::Inventory,
+    list,
+    overlay::Overlay,
+    reach::{self, Pairs},
+    report::{self, AttributeChange, AttributeGroup, PipelineChange, Report, Stray},
+};
+use crate::{
+    flags::Flags,
+    fleet::{Fleet, RemoteCollector, RemotePipeline, snapshot::Items},
+    interned::Text,
+    pipelines::{compare, plan::strays},
+};
+
+/// The arguments of `plan`.
+#[derive(Args, Debug)]
+pub struct PlanOptions {
+    /// Manifests to lay over the cluster's: a file, a folder, or - for standard input; repeatable
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    files: Vec<PathBuf>,
+    /// Count objects that are not in the files as deleted, except those that a discovery made
+    #[arg(long)]
+    prune: bool,
+    /// How to print the plan
+    #[arg(long, default_value = "text")]
+    format: Format,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub(super) async fn run(arguments: &PlanOptions, flags: &Flags, fleet: &Fleet) -> Result<Output> {
+    anyhow::ensure!(!arguments.prune || !arguments.files.is_empty(), "--prune needs -f");
+    let (cluster, on) = (flags.cluster(&Metrics::default()).await?, &flags.controllers);
+    let mut overlay = Overlay::read(&arguments.files, &flags.own_namespace(&cluster), arguments.prune)?;
+    let kinds = [
+        (Kind::Pipeline, on.enable_pipeline_controller),
+        (Kind::Collector, on.enable_collector_controller),
+        (Kind::RemoteAttributePolicy, on.enable_collector_controller && on.enable_policy_controller),
+        (Kind::ExternalAttributeSync, on.enable_collector_controller && on.enable_external_sync_controller),
+    ];
+    let kinds: Vec<_> = kinds.into_iter().filter_map(|(kind, on)| on.then_some(kind)).collect();
+    let (options, Inventory { pipelines: mut objects, estate, mut obstacles, mut notes }, pipelines, collectors) = tokio::try_join!(
+        flags.options(&cluster),
+        Inventory::read(&cluster, &kinds, &mut overlay),
+        list::<RemotePipeline>(fleet),
+        list::<RemoteCollector>(fleet),
+    )?;
+    if !on.enable_collector_controller {
+        notes.push("attributes are not planned without --enable-collector-controller".into());
+    }
+    for kind in overlay.unused().filter(|kind| kind.is_namespaced()) {
+        notes.push(match kind {
+            Kind::CollectorDiscovery | Kind::PipelineDiscovery => format!("what a {kind} would import is not planned"),
+            _ => format!("the files have a {kind}, which the --enable-* flags leave out"),
+        });
+    }
+
+    let strays = strays(&objects, &pipelines, &options).into_iter().filter(|_| on.enable_pipeline_controller);
+    let strays = strays.map(|stray| Stray { name: stray.name.clone(), id: stray.id.clone(), object: owner(stray) }).collect();
+    let (next_pipelines, next_collectors) =
+        (forecast::pipelines(&mut objects, &pipelines, &options), forecast::collectors(&estate, &collectors, &options));
+    let pairs = reach::pair([&pipelines, &next_pipelines.items]);
+    let changes = pipeline_changes(&pairs);
+    let changed: BTreeSet<&str> = changes.iter().map(|change| change.name.as_str()).collect();
+    let reach = reach::reach(&pairs, |name| changed.contains(name), [&collectors, &next_collectors.items]);
+    let attributes = attribute_groups(&collectors, &next_collectors.items);
+    let calls = next_pipelines.calls + next_collectors.calls;
+    obstacles.extend(next_pipelines.obstacles.into_iter().chain(next_collectors.obstacles));
+
+    let report = Report {
+        changes: !changes.is_empty() || !attributes.is_empty(),
+        pipelines: changes,
+        attributes,
+        reach,
+        conflicts: obstacles,
+        strays,
+        notes,
+        calls,
+        seconds: (calls as f64 / flags.fleet.rate()).ceil() as u64,
+    };
+    let text = match arguments.format {
+        Format::Text => report.to_string(),
+        Format::Json => serde_json::to_string_pretty(&report)? + "\n",
+    };
+    Ok((text, report.changes.into()))
+}
+
+fn owner(pipeline: &RemotePipeline) -> String {
+    pipeline.stamp().map(|stamp| stamp.key().to_string()).unwrap_or_default()
+}
+
+/// A write that only adds our stamp is no change.
+fn pipeline_changes(pairs: &Pairs<'_>) -> Vec<PipelineChange> {
+    let change = |(name, [old, new]): (&&str, &[Option<&Arc<RemotePipeline>>; 2])| {
+        let (action, fields) = match (old, new) {
+            (Some(old), Some(new)) => {
+                let fields = compare::fields(new, old, new.contents == old.contents);
+                ("update", Some(fields).filter(|fields| !fields.is_empty())?)
+            }
+            (None, _) => ("create", Vec::new()),
+            (_, None) => ("delete", Vec::new()),
+        };
+        let diff = report::diff(old.map(Arc::as_ref), new.map(Arc::as_ref));
+        Some(PipelineChange { name: (*name).into(), action, object: owner(new.or(*old)?), fields, diff })
+    };
+    pairs.iter().filter_map(change).collect()
+}
+
+/// Collectors that get the same new values, the largest group first.
+fn attribute_groups(before: &Items<RemoteCollector>, after: &Items<RemoteCollector>) -> Vec<AttributeGroup> {
+    let mut groups = BTreeMap::<Vec<AttributeChange>, Vec<Text>>::new();
+    for (old, new) in before.values().zip(after.values()).filter(|(old, new)| !Arc::ptr_eq(old, new)) {
+        let (had, has) = (&old.remote_attributes, &new.remote_attributes);
+        let keys: BTreeSet<&Text> = had.iter().chain(has.iter()).map(|(key, _)| key).collect();
+        let switch = |collector: &RemoteCollector| Some(Text::from(if collector.enabled == Some(false) { "false" } else { "true" }));
+        let profile = [("name", Some(old.name.clone()), Some(new.name.clone())), ("enabled", switch(old), switch(new))];
+        let changes = (keys.into_iter().map(|key| ("attribute", key.clone(), had.get(key).cloned(), has.get(key).cloned())))
+            .chain(profile.map(|(field, from, to)| ("collector", field.into(), from, to)))
+            .filter(|(.., from, to)| from != to)
+            .map(|(of, key, from, to)| AttributeChange { of, key, from, to });
+        groups.entry(changes.collect()).or_default().push(old.id.clone());
+    }
+    let mut groups: Vec<_> = (groups.into_iter().filter(|(changes, _)| !changes.is_empty()))
+        .map(|(changes, collectors)| AttributeGroup { count: collectors.len(), collectors, changes })
+        .collect();
+    groups.sort_by_key(|group| std::cmp::Reverse(group.count));
+    groups
+}
