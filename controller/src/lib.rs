@@ -19,3 +19,4 @@ pub mod setback;
 pub mod sources;
 pub mod tally;
 pub mod tenants;
+pub mod traces;

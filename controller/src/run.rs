@@ -21,11 +21,13 @@ use crate::{
     sources::Sources,
     tally::Tally,
     tenants,
+    traces::Traces,
 };
 
 /// Reconciles until SIGTERM, or until the Lease is lost.
 pub async fn run(flags: &Flags) -> Result<()> {
     flags.check()?;
+    let _traces = Traces::start()?;
     let (shutdown, metrics) = (startup::shutdown_signal()?, Metrics::default());
     let fleet = Fleet::new(&flags.fleet, &metrics)?;
     let cluster = flags.cluster(&metrics).await?;

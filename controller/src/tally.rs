@@ -21,6 +21,8 @@ pub struct Tally {
     depth: Gauges<2>,
     adds: Counters<2>,
     work: Histograms<2>,
+    repairs: Counters<1>,
+    conflicts: Gauges<1>,
 }
 
 impl Tally {
@@ -56,6 +58,8 @@ impl Tally {
             depth: metrics.gauges("workqueue_depth", "Fleet calls that are waiting", queue),
             adds: metrics.counters("workqueue_adds", "Changes seen in the cluster", queue),
             work: metrics.histograms("workqueue_work_duration_seconds", "Time of one piece of work", queue, times),
+            repairs: metrics.counters("fleet_drift_repairs", "Changes made in Fleet that were undone", ["kind"]),
+            conflicts: metrics.gauges("fleet_conflicts", "Objects whose name or ID another one owns", ["kind"]),
         }
     }
 
@@ -88,6 +92,16 @@ impl Tally {
     /// Notes a change in the cluster.
     pub fn changed(&self, kind: Kind) {
         self.adds.with([&kind.singular(), &kind.singular()]).inc();
+    }
+
+    /// Counts changes made in Fleet that were undone.
+    pub fn repaired(&self, kind: Kind, count: usize) {
+        self.repairs.with([kind.name()]).inc_by(count as u64);
+    }
+
+    /// Sets how many objects are in conflict.
+    pub fn conflicts(&self, kind: Kind, count: usize) {
+        self.conflicts.with([kind.name()]).set(count as i64);
     }
 
     /// Sets how much work is waiting.

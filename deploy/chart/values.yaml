@@ -225,6 +225,27 @@ webhook:
   # -- Without cert-manager: the CA that signed it, as PEM in base64.
   caBundle: ""
 
+labelGuard:
+  # -- Check the labels of `labelGuard.kinds` at admission. It fails open.
+  enabled: false
+  # -- `warn` or `deny`. A label that does not change is never denied.
+  action: warn
+  # -- The kinds to check, each with `group`, `kind` and `resource`. Add `copiesLabels: true` for an operator that the guard does not know. For a built-in kind, its selectors are checked.
+  # @default -- those whose operators are known to copy labels
+  kinds:
+    - {group: hyperspike.io, kind: Valkey, resource: valkeys}
+    - {group: redis.redis.opstreelabs.in, kind: Redis, resource: redis}
+    - {group: redis.redis.opstreelabs.in, kind: RedisCluster, resource: redisclusters}
+    - {group: redis.redis.opstreelabs.in, kind: RedisReplication, resource: redisreplications}
+    - {group: redis.redis.opstreelabs.in, kind: RedisSentinel, resource: redissentinels}
+    - {group: databases.spotahome.com, kind: RedisFailover, resource: redisfailovers}
+    - {group: goharbor.io, kind: HarborCluster, resource: harborclusters}
+    - {group: jaegertracing.io, kind: Jaeger, resource: jaegers}
+  # -- Those of `labelGuard.kinds`, as `GROUP/KIND`, whose volatile labels are stripped at creation and whose labels are then held steady.
+  strip: []
+  # -- More volatile labels. A final `*` matches any ending.
+  volatileLabels: []
+
 # -- Annotations of both Deployments' pods.
 podAnnotations: {}
 # -- Labels of both Deployments' pods.

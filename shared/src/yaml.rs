@@ -41,11 +41,18 @@ impl From<Location> for Position {
     }
 }
 
+fn bytes(location: Location) -> std::ops::Range<usize> {
+    let [start, length] = [location.span().byte_offset(), location.span().byte_len()].map(|n| n.unwrap_or(0) as usize);
+    start..start + length
+}
+
 /// A value and where it is written. Behind an alias, that is at the anchor.
 #[derive(Debug)]
 pub struct Node {
     /// Where the value starts.
     pub at: Position,
+    /// The offset of the byte after a scalar.
+    pub end: usize,
     /// The value.
     pub shape: Shape,
 }
@@ -68,6 +75,8 @@ pub struct Entry {
     pub key: String,
     /// Where the key starts.
     pub at: Position,
+    /// The same, as the offset of a byte.
+    pub start: usize,
     /// Its value.
     pub value: Node,
 }
@@ -166,7 +175,7 @@ impl Node {
 
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Spanned::<Shape>::deserialize(deserializer).map(|read| Self { at: read.defined.into(), shape: read.value })
+        Spanned::<Shape>::deserialize(deserializer).map(|read| Self { at: read.defined.into(), end: bytes(read.defined).end, shape: read.value })
     }
 }
 
@@ -210,7 +219,7 @@ impl<'de> Visitor<'de> for ShapeVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Shape, A::Error> {
         let mut entries = Vec::new();
         while let Some((key, value)) = map.next_entry::<Spanned<String>, Node>()? {
-            entries.push(Entry { key: key.value, at: key.defined.into(), value });
+            entries.push(Entry { key: key.value, at: key.defined.into(), start: bytes(key.defined).start, value });
         }
         Ok(Shape::Map(entries))
     }

@@ -23,6 +23,17 @@ pub enum Severity {
     Audit,
 }
 
+impl Severity {
+    /// The name in logs and metrics.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Audit => "audit",
+        }
+    }
+}
+
 /// One thing that a rule has to say about an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
@@ -82,6 +93,13 @@ impl<'a> Findings<'a> {
     pub fn report(&mut self, rule: &str, field: impl Into<String>, message: impl AsRef<str>) {
         if let Some(severity) = self.severity(rule, false) {
             self.push(rule, severity, field.into(), None, message.as_ref());
+        }
+    }
+
+    /// The same, but with `only_warn` it is a warning even where the rule denies.
+    pub fn report_or_warn(&mut self, rule: &str, only_warn: bool, field: String, message: &str) {
+        if let Some(severity) = self.severity(rule, false) {
+            self.push(rule, if only_warn { Severity::Warning } else { severity }, field, None, message);
         }
     }
 

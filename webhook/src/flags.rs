@@ -6,6 +6,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 use fleet_shared::startup::flags::{ControllerSwitches, ServerFlags};
 
 use crate::{
+    labels::{Guard, strip::StripOptions},
     lint::LintOptions,
     rules::catalogue::{self, Action, Overrides},
 };
@@ -42,6 +43,8 @@ pub struct Flags {
     #[arg(long, value_name = "USER")]
     pub controller_user: Option<String>,
     #[command(flatten)]
+    pub labels: Guard,
+    #[command(flatten)]
     pub controllers: ControllerSwitches,
     #[command(flatten)]
     pub server: ServerFlags,
@@ -52,6 +55,8 @@ pub struct Flags {
 pub enum Command {
     /// Apply the same rules to files, with no cluster
     Lint(LintOptions),
+    /// Copy manifests to standard output without their volatile labels
+    StripLabels(StripOptions),
 }
 
 fn rule(text: &str) -> Result<(&'static str, Action), String> {

@@ -6,7 +6,7 @@ use fleet_shared::startup;
 use fleet_webhook::{
     STACK_BYTES,
     flags::{Command, Flags},
-    lint, server,
+    labels, lint, server,
 };
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -20,7 +20,8 @@ fn main() -> anyhow::Result<ExitCode> {
 
 async fn run(flags: Flags) -> ExitCode {
     match &flags.command {
-        Some(Command::Lint(options)) => lint::run(options, &flags.overrides()),
+        Some(Command::Lint(options)) => lint::run(options, &flags.overrides(), &flags.labels),
+        Some(Command::StripLabels(options)) => labels::strip::run(options, &flags.labels),
         None => {
             flags.server.logs.install();
             server::run(flags).await.map_or_else(

@@ -113,6 +113,7 @@ impl Engine {
                 }
             }
         });
+        self.context.tally.repaired(Kind::Collector, members.iter().filter(|member| member.repair).count());
         // One event for each of thousands would cost the API server more than the statuses do.
         let few = members.len() <= 10;
         for Member { id, ours, repair } in members {

@@ -139,6 +139,7 @@ impl Engine {
         }
         self.overview.stale = false;
         self.context.tally.backlog(Kind::Collector, self.queue.calls());
+        self.context.tally.conflicts(Kind::Collector, self.slots.values().map(|slot| slot.rivals().len()).sum());
         with_view!(self, view => {
             let mut reaches: HashMap<(OwnerKind, &Text), Reach<'_>> = HashMap::new();
             for (namespace, layers) in &self.estate.layers {

@@ -158,6 +158,9 @@ impl Fleet {
 
         let status = answer.as_ref().map_or_else(|error| error.code, |_| "ok");
         self.inner.durations.with([procedure, status]).observe(started.elapsed().as_secs_f64());
+        let host = url::Url::parse(&credentials.base).ok().and_then(|url| url.host_str().map(String::from));
+        let failure = answer.as_ref().err().map(|error| error.code);
+        crate::traces::call(procedure, &host.unwrap_or_default(), turn.waited + started.elapsed(), failure);
         if answer.is_err() {
             self.inner.errors.with([procedure, status]).inc();
             tracing::warn!(procedure, code = status, "a call to Fleet failed");

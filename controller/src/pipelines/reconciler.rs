@@ -174,7 +174,7 @@ impl Reconciler {
         };
         self.context.controls.report(KIND, doomed);
 
-        let dues: Vec<_> = {
+        let mut dues: Vec<_> = {
             let (listing, controls) = (listing.borrow(), controls.borrow());
             agenda.again = controls.settling_until();
             let verdicts = plan::plan(&self.objects, listing.listed_at.map(|_| &listing.items), options);
@@ -185,7 +185,6 @@ impl Reconciler {
                 .map(|((key, object), verdict)| (key.clone(), review.weigh(object, &self.progress[key], verdict)))
                 .collect()
         };
-        let mut dues = dues;
         // The outbox has few places, and the latest edit gets one first.
         dues.sort_by_cached_key(|(key, _)| std::cmp::Reverse(self.progress[key].edited));
         for (key, mut due) in dues {
@@ -194,6 +193,8 @@ impl Reconciler {
             self.report(&key, due);
         }
         self.context.tally.backlog(KIND, agenda.steps.len());
+        let conflicts = self.objects.values().filter(|object| object.stored_reason() == "Conflict");
+        self.context.tally.conflicts(KIND, conflicts.count());
         agenda
     }
 
@@ -320,6 +321,7 @@ impl Reconciler {
         if let (Call::Create(_) | Call::Update(_), Some(stored), Some(object)) = (&call, &stored, current) {
             object.last_write = Some(LastWrite { sent: sent.digest.clone(), stored: stored.contents_digest().into() });
             progress.succeed();
+            self.context.tally.repaired(KIND, drift.into());
             if drift {
                 progress.repairs.record(self.context.resync);
             }

@@ -1,35 +1,15 @@
-{{- $name := include "fleet.fullname" . }}
-{{- $webhook := .Values.webhook }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
-  name: {{ $name }}-validating-webhook
-  labels:
-    {{- include "fleet.labels" . | nindent 4 }}
-  {{- if $webhook.certManager.enabled }}
-  annotations:
-    {{- /* Our own CA is injected from its own Certificate, which a renewal of the pods' does not touch. */}}
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}-webhook{{ if not $webhook.certManager.issuerRef.name }}-ca{{ end }}
-  {{- end }}
+  {{- include "fleet.admissionMetadata" (list . "validating") | nindent 2 }}
 webhooks:
   {{- /* Every kind, whichever controllers are on: an object stored today can take effect tomorrow. */}}
   {{- range $path, $_ := .Files.Glob "definitions/*.yaml" }}
   {{- $crd := ($.Files.Get $path | fromYaml).spec }}
   {{- $namespaced := eq $crd.scope "Namespaced" }}
   - name: v{{ $crd.names.singular }}.kb.io
-    admissionReviewVersions: [v1]
     failurePolicy: Fail
-    sideEffects: None
-    timeoutSeconds: 5
-    clientConfig:
-      {{- if not $webhook.certManager.enabled }}
-      caBundle: {{ quote $webhook.caBundle }}
-      {{- end }}
-      service:
-        namespace: {{ quote $.Release.Namespace }}
-        name: {{ include "fleet.serviceName" (list $ "webhook") }}
-        port: {{ $webhook.servicePort }}
-        path: /validate-fleetmanagement-grafana-com-v1alpha1-{{ $crd.names.singular }}
+    {{- include "fleet.call" (list $ (print "/validate-fleetmanagement-grafana-com-v1alpha1-" $crd.names.singular)) | nindent 4 }}
     rules:
       - apiGroups: [{{ $crd.group }}]
         apiVersions: [v1alpha1]
@@ -50,3 +30,24 @@ webhooks:
           object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
     {{- end }}
   {{- end }}
+{{- $guard := .Values.labelGuard }}
+{{- if $guard.enabled }}
+  - name: labels.fleetmanagement.grafana.com
+    {{- include "fleet.labelCall" (list . "/validate-labels" $guard.kinds) | nindent 4 }}
+{{- with $guard.strip }}
+{{- $stripped := list }}
+{{- range $guard.kinds }}
+{{- if has (printf "%s/%s" .group .kind) $guard.strip }}{{ $stripped = append $stripped . }}{{ end }}
+{{- end }}
+{{- if ne (len $stripped) (len (uniq .)) }}{{ fail "each of labelGuard.strip must be the GROUP/KIND of one of labelGuard.kinds" }}{{ end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "fleet.admissionMetadata" (list $ "mutating") | nindent 2 }}
+webhooks:
+  - name: steady-labels.fleetmanagement.grafana.com
+    reinvocationPolicy: IfNeeded
+    {{- include "fleet.labelCall" (list $ "/mutate-labels" $stripped) | nindent 4 }}
+{{- end }}
+{{- end }}

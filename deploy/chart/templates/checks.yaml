@@ -39,3 +39,6 @@
 {{- if and .Values.metrics.service.serviceMonitor.enabled (not .Values.metrics.enabled) }}
 {{- fail "metrics.service.serviceMonitor.enabled needs metrics.enabled" }}
 {{- end }}
+{{- if and .Values.labelGuard.strip (not .Values.labelGuard.enabled) }}
+{{- fail "labelGuard.strip needs labelGuard.enabled" }}
+{{- end }}

@@ -79,6 +79,18 @@ spec:
             {{- if .Values.controllers.externalAttributeSync.allowCIDRs }}
             - --rule=source-address=warn
             {{- end }}
+            {{- if .Values.labelGuard.enabled }}
+            - --rule=volatile-label={{ .Values.labelGuard.action }}
+            - --custom-resources
+            {{- range .Values.labelGuard.kinds }}
+            {{- if .copiesLabels }}
+            - {{ printf "--label-copying-kind=%s/%s" .group .kind | quote }}
+            {{- end }}
+            {{- end }}
+            {{- range .Values.labelGuard.volatileLabels }}
+            - {{ printf "--volatile-label=%s" . | quote }}
+            {{- end }}
+            {{- end }}
             {{- range $id, $action := $webhook.rules }}
             {{- /* YAML reads a bare off as false. */}}
             - {{ printf "--rule=%s=%s" $id ($action | default "off") | quote }}

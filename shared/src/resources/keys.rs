@@ -14,6 +14,8 @@ pub const FLEET_PIPELINE_ID: &str = key!("fleet-pipeline-id");
 pub const FLEET_COLLECTOR_ID: &str = key!("fleet-collector-id");
 /// A new value asks for a reconcile now.
 pub const RECONCILE_REQUESTED_AT: &str = key!("reconcile-requested-at");
+/// On any object: `true` exempts it from the label guard.
+pub const ALLOW_VOLATILE_LABELS: &str = key!("allow-volatile-labels");
 /// The annotations that change what the controller does to Fleet.
 pub const STEERING: [&str; 2] = [IMPORT_MODE, FLEET_PIPELINE_ID];
 

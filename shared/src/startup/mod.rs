@@ -9,6 +9,8 @@ pub mod probes;
 mod scrape;
 pub mod serving;
 
+use std::io::{self, Write};
+
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -35,12 +37,20 @@ pub fn shutdown_signal() -> Result<CancellationToken> {
     Ok(token)
 }
 
-/// Writes a command's result to standard output. A reader that has left, as `head` does, is no error.
-pub fn print(text: &str) -> std::io::Result<()> {
-    use std::io::{ErrorKind, Write};
-    let mut out = anstream::stdout().lock();
+/// Writes a report to standard output, with its colours only on a terminal.
+pub fn print(text: &str) -> io::Result<()> {
+    write(anstream::stdout().lock(), text)
+}
+
+/// Writes data to standard output, byte for byte.
+pub fn print_exactly(text: &str) -> io::Result<()> {
+    write(io::stdout().lock(), text)
+}
+
+/// A reader that has left, as `head` does, is no error.
+fn write(mut out: impl Write, text: &str) -> io::Result<()> {
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other,
     }
 }

@@ -102,7 +102,7 @@ async fn the_stored_object_must_be_in_scope_too() {
 #[tokio::test]
 async fn the_controller_and_namespace_deletion_are_not_bound() {
     let (mut world, _) = tenants(Setup::quick()).await;
-    world.cluster.start_namespace_controller();
+    world.cluster.start_controllers("namespace");
     let namespace = world.api.apply(core("Namespace", "", "doomed")).await;
     world.api.ready(pipeline("unscoped").with("metadata.namespace", "doomed")).await;
 

@@ -135,11 +135,12 @@ impl Cluster {
         process::run(command, input).await
     }
 
-    /// Starts the real namespace controller, without which a deleted namespace is never emptied.
-    pub fn start_namespace_controller(&mut self) {
+    /// Starts some of Kubernetes' own controllers, such as `namespace`, which empties a deleted namespace.
+    pub fn start_controllers(&mut self, names: &str) {
         let mut command = Command::new(tool("kube-controller-manager"));
         command
-            .args(["--controllers=namespace", "--leader-elect=false", "--secure-port=0", "--kubeconfig"])
+            .args(["--controllers", names, "--kube-api-qps=500", "--kube-api-burst=500"])
+            .args(["--leader-elect=false", "--secure-port=0", "--kubeconfig"])
             .arg(self.kubeconfig("manager", "manager"));
         self.others.push(Process::start(&mut command, &self.path("kube-controller-manager.log")));
     }

@@ -9,6 +9,7 @@ pub mod databases;
 pub mod objects;
 pub mod pod;
 pub mod process;
+pub mod scenarios;
 pub mod tools;
 pub mod wait;
 pub mod world;

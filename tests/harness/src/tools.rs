@@ -16,7 +16,7 @@ const SETS: [(&str, &[&str], &[&str]); 3] = [
         &["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm"],
     ),
     ("databases", &["postgresql", "mysql-server"], &["initdb", "postgres", "mysqld"]),
-    ("monitoring", &["prometheus"], &["prometheus"]),
+    ("operations", &["prometheus", "helm-docs 1.14.*", "lua"], &["prometheus", "helm-docs", "lua"]),
 ];
 
 /// The root of the checkout.

@@ -153,22 +153,21 @@ impl World {
     pub async fn connect_webhook(&self) {
         let local = json!({"type": "ExternalName", "externalName": "localhost", "clusterIP": null, "clusterIPs": null, "ipFamilies": null, "ipFamilyPolicy": null});
         self.api.edit(&core("Service", NAMESPACE, WEBHOOK), local).await;
-        let mut configuration =
-            self.api.get(&Self::webhook_configuration()).await.expect("the chart registers the webhook");
-        let Some(source) = configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"].as_str() else {
-            return;
-        };
-        self.api
-            .fetch(&format!("/apis/cert-manager.io/v1/namespaces/{}", source.replace('/', "/certificates/")))
-            .await
-            .expect("the CA's Certificate exists");
-        for webhook in configuration["webhooks"].as_array_mut().into_iter().flatten() {
-            webhook["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(self.cluster.authority.pem()).into();
+        let name = format!("{RELEASE}-mutating-webhook");
+        let mutating = Self::webhook_configuration().with("kind", "MutatingWebhookConfiguration").with("metadata.name", name);
+        for named in [Self::webhook_configuration(), mutating] {
+            let Ok(mut configuration) = self.api.get(&named).await else { continue };
+            let Some(source) = configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"].as_str() else {
+                return;
+            };
+            let path = format!("/apis/cert-manager.io/v1/namespaces/{}", source.replace('/', "/certificates/"));
+            self.api.fetch(&path).await.expect("the CA's Certificate exists");
+            for webhook in configuration["webhooks"].as_array_mut().into_iter().flatten() {
+                webhook["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(self.cluster.authority.pem()).into();
+            }
+            let injected = json!({"webhooks": configuration["webhooks"]});
+            self.api.try_patch(&configuration, injected).await.expect("the CA is injected");
         }
-        self.api
-            .try_patch(&configuration, json!({"webhooks": configuration["webhooks"]}))
-            .await
-            .expect("the CA is injected");
         self.issue_certificate().await;
     }
 

@@ -17,6 +17,7 @@ use serde_json::Value;
 use crate::{
     admission::{self, Facts, Request, Spec},
     findings::{Finding, Findings, Severity},
+    labels::Guard,
     rules::{catalogue::Overrides, custom::CustomRule},
 };
 
@@ -46,7 +47,7 @@ struct Located<'a> {
 }
 
 /// Prints the findings. Exits 0 without errors, 1 with any, and 2 if an input could not be read.
-pub fn run(options: &LintOptions, overrides: &Overrides) -> ExitCode {
+pub fn run(options: &LintOptions, overrides: &Overrides, guard: &Guard) -> ExitCode {
     let (mut files, mut broken, mut failed) = (Vec::new(), Vec::new(), false);
     let mut fail = |message: String| {
         eprintln!("fleet-webhook: {message}");
@@ -82,7 +83,9 @@ pub fn run(options: &LintOptions, overrides: &Overrides) -> ExitCode {
         }
         let lines: Vec<&str> = file.text.lines().collect();
         for object in &file.objects {
-            let Some(findings) = cluster.judge(object, overrides) else { continue };
+            let Some(findings) = cluster.judge(object, overrides).or_else(|| judge_labels(object, guard, overrides)) else {
+                continue;
+            };
             let (start, place) = (found.len(), |finding| Located {
                 file,
                 at: locate::locate(&lines, object, &finding),
@@ -103,6 +106,13 @@ pub fn run(options: &LintOptions, overrides: &Overrides) -> ExitCode {
     } else {
         u8::from(found.iter().any(|located| located.finding.severity == Severity::Error))
     })
+}
+
+/// The findings on someone else's object; `None` if it passes through.
+fn judge_labels(object: &Node, guard: &Guard, overrides: &Overrides) -> Option<Vec<Finding>> {
+    let mut findings = Findings::new(overrides);
+    guard.check(&object.to_json(), &Value::Null, &mut findings);
+    Some(findings.finish()).filter(|found| !found.is_empty())
 }
 
 fn metadata<'a>(object: &'a Node, field: &str) -> &'a str {

@@ -261,6 +261,11 @@
   action: deny
   about: A TenantPolicy binds the author, and the change reaches beyond its scope. `lint` has no author and skips this.
 
+- id: volatile-label
+  kinds: []
+  action: warn
+  about: A label that a deploy tool changes is in a selector, or on a resource whose operator copies labels into selectors. It judges other projects' kinds; see [the label guard](labels.md).
+
 - id: schema
   kinds: [Pipeline, Collector, RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, PipelineDiscovery, TenantPolicy, AdmissionRule]
   action: deny

@@ -2,6 +2,7 @@
 
 mod caches;
 mod certificate;
+mod labels;
 mod review;
 mod routes;
 
@@ -46,7 +47,7 @@ pub async fn run(flags: Flags) -> Result<()> {
         response.headers_mut().extend(stopping.is_cancelled().then(|| (CONNECTION, HeaderValue::from_static("close"))));
         std::future::ready(response)
     });
-    let routes = routes::routes(caches, flags.overrides(), &metrics).layer(hang_up);
+    let routes = routes::routes(caches, flags.overrides(), flags.labels.clone(), &metrics).layer(hang_up);
     tokio::spawn(async move {
         shutdown.cancelled().await;
         tokio::time::sleep(flags.shutdown_delay.unwrap_or_default()).await;

@@ -1,5 +1,6 @@
 //! AdmissionReview on the wire.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use fleet_shared::{
     resources::Kind,
     text::{clip, counted},
@@ -16,8 +17,8 @@ use crate::{
 const MAX_SHOWN: usize = 30;
 
 #[derive(Deserialize)]
-struct Review<T> {
-    request: T,
+pub(super) struct Review<T> {
+    pub(super) request: T,
 }
 
 /// A request whose objects are not parsed yet.
@@ -97,7 +98,7 @@ impl<'a> Incoming<'a> {
 }
 
 /// The `response` of a review.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Answer {
     pub(super) uid: String,
@@ -108,12 +109,19 @@ pub(super) struct Answer {
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     audit_annotations: Option<Value>,
+    #[serde(flatten)]
+    patch: Option<Value>,
 }
 
 impl Answer {
     pub(super) fn refusal(uid: String, code: u16, message: String) -> Self {
         let status = Some(json!({"status": "Failure", "code": code, "message": message}));
-        Self { uid: clip(&uid, 200).into(), allowed: false, status, warnings: Vec::new(), audit_annotations: None }
+        Self { uid: clip(&uid, 200).into(), allowed: false, status, ..Self::default() }
+    }
+
+    pub(super) fn patched(uid: String, patch: &[Value], warnings: Vec<String>) -> Self {
+        let encoded = || json!({"patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(json!(patch).to_string())});
+        Self { uid, allowed: true, warnings, patch: (!patch.is_empty()).then(encoded), ..Self::default() }
     }
 
     pub(super) fn verdict(uid: String, findings: &[Finding]) -> Self {
@@ -124,7 +132,7 @@ impl Answer {
             lines
         };
         let answer = match lines(Severity::Error).as_slice() {
-            [] => Self { uid, allowed: true, status: None, warnings: Vec::new(), audit_annotations: None },
+            [] => Self { uid, allowed: true, ..Self::default() },
             [only] => Self::refusal(uid, 403, only.clone()),
             several => {
                 let count = findings.iter().filter(|finding| finding.severity == Severity::Error).count();

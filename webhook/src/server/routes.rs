@@ -19,11 +19,12 @@ use super::{
 use crate::{
     admission::{self, Change, Facts, Request},
     findings::{Finding, Severity},
+    labels::Guard,
     rules::catalogue::Overrides,
 };
 
 /// The API server takes objects up to 3 MiB. An update carries two, and JSON escapes add to them.
-const MAX_BODY: usize = 16 << 20;
+pub(super) const MAX_BODY: usize = 16 << 20;
 /// A review above this size is judged off the threads that serve connections.
 const SMALL_BODY: usize = 64 << 10;
 /// Inside the API server's 5 s, so that the author gets our message and not a time-out.
@@ -40,7 +41,7 @@ struct Service {
     latency: Histograms<1>,
 }
 
-pub(super) fn routes(caches: Arc<Caches>, overrides: Overrides, metrics: &Metrics) -> Router {
+pub(super) fn routes(caches: Arc<Caches>, overrides: Overrides, guard: Guard, metrics: &Metrics) -> Router {
     let buckets = &[0.0005, 0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 5.0];
     let service = Service {
         caches,
@@ -60,11 +61,12 @@ pub(super) fn routes(caches: Arc<Caches>, overrides: Overrides, metrics: &Metric
             buckets,
         ),
     };
+    let labels = super::labels::routes(guard, service.overrides.clone(), service.findings.clone());
     let add = |routes: Router<Arc<Service>>, kind: Kind| {
         let path: Arc<str> = format!("/validate-fleetmanagement-grafana-com-v1alpha1-{}", kind.singular()).into();
         routes.route(&path.clone(), post(move |State(service), body| validate(service, kind, path.clone(), body)))
     };
-    Kind::ALL.into_iter().fold(Router::new(), add).with_state(Arc::new(service))
+    Kind::ALL.into_iter().fold(Router::new(), add).with_state(Arc::new(service)).merge(labels)
 }
 
 async fn validate(service: Arc<Service>, kind: Kind, path: Arc<str>, body: Body) -> (StatusCode, Json<Outgoing>) {
@@ -118,11 +120,7 @@ impl Service {
     fn decide(&self, request: &Request, facts: &Facts) -> Vec<Finding> {
         let findings = admission::decide(request, facts, &self.overrides);
         for finding in &findings {
-            let severity = match finding.severity {
-                Severity::Error => "error",
-                Severity::Warning => "warning",
-                Severity::Audit => "audit",
-            };
+            let severity = finding.severity.name();
             self.findings.with([&finding.rule, severity]).inc();
             // Messages can quote the object, so only the rule and the object's name are logged.
             if finding.severity != Severity::Warning {

@@ -1,0 +1,8 @@
+# The chart's values from which operator.yaml and certs/cert-manager.yaml are generated.
+fleetManagement:
+  existingSecret: fleet-management-credentials
+controllers:
+  collector: {enabled: true}
+  remoteAttributePolicy: {enabled: true}
+  externalAttributeSync: {enabled: true}
+  collectorDiscovery: {enabled: true}

@@ -1,0 +1,3 @@
+apiVersion: v2
+name: pipelines
+version: 0.1.0
