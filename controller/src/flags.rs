@@ -15,8 +15,8 @@ use fleet_shared::{
 };
 
 use crate::{
-    cluster::Cluster, commands::Command, controls::BrakeFlags, fleet::FleetFlags, leader::LeaderFlags, pipelines::plan::Options,
-    sources::SourceFlags,
+    cluster::Cluster, commands::Command, controls::BrakeFlags, fleet::FleetFlags, leader::LeaderFlags,
+    pipelines::plan::Options, sources::SourceFlags,
 };
 
 /// Makes Grafana Fleet Management match the cluster. Without a command, it reconciles.
@@ -41,8 +41,8 @@ pub struct Flags {
     /// What deleting an object does if it sets no deletionPolicy: Delete or Orphan
     #[arg(long, global = true, default_value = "Delete", value_parser = deletion_policy, value_name = "POLICY")]
     default_deletion_policy: DeletionPolicy,
-    /// The controller's own namespace, for the Lease and the journal [default: the kubeconfig's]
-    #[arg(long, global = true, env = "POD_NAMESPACE")]
+    /// The controller's own namespace, for the Lease and the journal; for plan, that of manifests with none [default: the kubeconfig's]
+    #[arg(long, global = true, env = "POD_NAMESPACE", hide_env_values = true)]
     namespace: Option<String>,
     /// Look after these namespaces only; repeatable, or with commas
     #[arg(long, global = true, value_delimiter = ',', value_name = "NAMESPACE")]
@@ -153,5 +153,16 @@ impl Flags {
             report_drift: self.drift == Drift::Report,
             namespaces: self.namespaces(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fleet_shared::{generated, startup};
+
+    #[test]
+    fn the_flag_reference_is_current() {
+        let page = generated::help_page(startup::flags::command::<super::Flags>());
+        generated::assert_current("docs/fleet-controller.md", &page);
     }
 }

@@ -115,3 +115,36 @@ impl Repairs {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{collections::BTreeSet, fs, path::Path};
+
+    /// The words in CamelCase that stand between two of `quote`.
+    fn names(text: &str, quote: char) -> BTreeSet<String> {
+        let is_name = |word: &&str| {
+            word.starts_with(char::is_uppercase) && word.contains(char::is_lowercase) && word.chars().all(char::is_alphabetic)
+        };
+        text.split(quote).filter(is_name).map(String::from).collect()
+    }
+
+    fn code_in(path: &Path) -> String {
+        match path.read_dir() {
+            Ok(_) if path.ends_with("commands") => String::new(),
+            Ok(entries) => entries.map(|entry| code_in(&entry.unwrap().path())).collect(),
+            Err(_) => fs::read_to_string(path).unwrap().split("#[cfg(test)]").next().unwrap().into(),
+        }
+    }
+
+    #[test]
+    fn the_manual_lists_exactly_the_reasons_that_the_code_has() {
+        let mut used = names(&code_in(Path::new("src")), '"');
+        let other_words = ["Concurrency", "Delete", "Fleet", "Normal", "Safety", "Sources", "True", "Warning"];
+        used.retain(|word| !other_words.contains(&word.as_str()));
+        used.extend([super::READY, super::RECONCILING].map(String::from));
+
+        let listed = names(&fs::read_to_string("../docs/conditions.md").unwrap(), '`');
+
+        assert_eq!(used.symmetric_difference(&listed).collect::<Vec<_>>(), [""; 0]);
+    }
+}

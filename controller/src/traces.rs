@@ -23,22 +23,25 @@ impl Traces {
     /// Starts the exporter, if an endpoint is set.
     pub fn start() -> Result<Option<Self>> {
         let set = |name: String| env::var(name).ok().filter(|value| !value.is_empty());
-        let otlp = |name| set(format!("OTEL_EXPORTER_OTLP_TRACES_{name}")).or(set(format!("OTEL_EXPORTER_OTLP_{name}")));
+        let otlp =
+            |name| set(format!("OTEL_EXPORTER_OTLP_TRACES_{name}")).or(set(format!("OTEL_EXPORTER_OTLP_{name}")));
         if otlp("ENDPOINT").is_none() {
             return Ok(None);
         }
         // The library's default is HTTP, but the Go operator's users expect gRPC.
         let exporter = match otlp("PROTOCOL").as_deref() {
-            None | Some("grpc") => {
-                SpanExporter::builder().with_tonic().with_tls_config(ClientTlsConfig::new().with_enabled_roots()).build()
-            }
+            None | Some("grpc") => SpanExporter::builder()
+                .with_tonic()
+                .with_tls_config(ClientTlsConfig::new().with_enabled_roots())
+                .build(),
             Some("http/protobuf") => SpanExporter::builder().with_http().build(),
             Some(_) => bail!("OTEL_EXPORTER_OTLP_PROTOCOL must be grpc or http/protobuf"),
         };
         // The library's message quotes the endpoint, which can hold a password.
         let exporter = exporter.ok().context("cannot export traces; check the OTEL_EXPORTER_OTLP_* variables")?;
         let resource = Resource::builder().with_service_name(set("OTEL_SERVICE_NAME".into()).unwrap_or(SERVICE.into()));
-        let provider = SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource.build()).build();
+        let provider =
+            SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource.build()).build();
         global::set_tracer_provider(provider.clone());
         Ok(Some(Self(provider)))
     }

@@ -175,7 +175,11 @@ impl Node {
 
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Spanned::<Shape>::deserialize(deserializer).map(|read| Self { at: read.defined.into(), end: bytes(read.defined).end, shape: read.value })
+        Spanned::<Shape>::deserialize(deserializer).map(|read| Self {
+            at: read.defined.into(),
+            end: bytes(read.defined).end,
+            shape: read.value,
+        })
     }
 }
 

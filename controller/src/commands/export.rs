@@ -73,7 +73,8 @@ impl Export {
     fn push(&mut self, comment: &str, kind: Kind, metadata: Metadata<'_>, spec: impl Serialize) -> Result<()> {
         // Folding a long line would make a diff of it hard to read.
         let style = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX / 2 };
-        let yaml = serde_saphyr::to_string_with_options(&Manifest { api_version: API_VERSION, kind, metadata, spec }, style)?;
+        let yaml =
+            serde_saphyr::to_string_with_options(&Manifest { api_version: API_VERSION, kind, metadata, spec }, style)?;
         self.text.extend(["---\n", comment, &yaml]);
         Ok(())
     }
@@ -81,7 +82,8 @@ impl Export {
     fn pipeline(&mut self, pipeline: &RemotePipeline, target: Option<&str>) -> Result<()> {
         // With the stamp's name and namespace, the manifest is the object that owns the pipeline already.
         let stamp = pipeline.stamp();
-        let known = stamp.filter(|stamp| manifests::is_namespace_name(stamp.namespace) && manifests::is_name(stamp.name));
+        let known =
+            stamp.filter(|stamp| manifests::is_namespace_name(stamp.namespace) && manifests::is_name(stamp.name));
         let wishes = known.map(|stamp| stamp.name.to_owned()).into_iter().chain(names::candidates(&pipeline.name));
         let mode = if is_grafanas(pipeline) { "read-only" } else { "adopt" };
         let metadata = Metadata {
@@ -130,7 +132,12 @@ pub(super) async fn run(options: &ExportOptions, fleet: &Fleet) -> Result<Output
                     remote_attributes: collector.remote_attributes.to_map(),
                     deletion_policy: None,
                 };
-                export.push("", Kind::Collector, Metadata { name, namespace: target, annotations: BTreeMap::new() }, spec)?;
+                export.push(
+                    "",
+                    Kind::Collector,
+                    Metadata { name, namespace: target, annotations: BTreeMap::new() },
+                    spec,
+                )?;
             }
         }
     }

@@ -27,7 +27,11 @@ pub(super) struct Forecast<T> {
 }
 
 /// Objects whose deletion would end are taken out of `objects`.
-pub(super) fn pipelines(objects: &mut Objects, now: &Items<RemotePipeline>, options: &Options) -> Forecast<RemotePipeline> {
+pub(super) fn pipelines(
+    objects: &mut Objects,
+    now: &Items<RemotePipeline>,
+    options: &Options,
+) -> Forecast<RemotePipeline> {
     let mut forecast = Forecast { items: now.clone(), calls: 0, obstacles: Vec::new() };
     // A chain of renames frees one name in each round of two steps. The bound only guards against a cycle.
     for _ in 0..2 * objects.len() + 4 {
@@ -53,8 +57,10 @@ pub(super) fn pipelines(objects: &mut Objects, now: &Items<RemotePipeline>, opti
                         Step::Update(basis, _) => basis.id.clone(),
                         _ => format!("new-{}", forecast.calls).as_str().into(),
                     };
-                    let mut stored =
-                        RemotePipeline { id: id.clone(), ..plan::outgoing(object, step.basis().map(Arc::as_ref), options) };
+                    let mut stored = RemotePipeline {
+                        id: id.clone(),
+                        ..plan::outgoing(object, step.basis().map(Arc::as_ref), options)
+                    };
                     // Fleet would format unchanged contents as it did before.
                     if let Step::Update(basis, fields) = &step
                         && !fields.contains(&"contents")
@@ -84,7 +90,11 @@ pub(super) fn claimants(estate: &Estate) -> BTreeMap<&Text, Vec<&CollectorObject
     by_id
 }
 
-pub(super) fn collectors(estate: &Estate, now: &Items<RemoteCollector>, options: &Options) -> Forecast<RemoteCollector> {
+pub(super) fn collectors(
+    estate: &Estate,
+    now: &Items<RemoteCollector>,
+    options: &Options,
+) -> Forecast<RemoteCollector> {
     let mut forecast = Forecast { items: now.clone(), calls: 0, obstacles: Vec::new() };
     let (mut withdrawals, mut writes) = (Queue::default(), Queue::default());
     for (id, line) in claimants(estate) {
@@ -98,7 +108,9 @@ pub(super) fn collectors(estate: &Estate, now: &Items<RemoteCollector>, options:
             object(rival, "Conflict", format!("the ID {id} belongs to the Collector {}", owner.meta.key));
         }
         let Some(remote) = forecast.items.get_mut(id).filter(|_| first.readable) else { continue };
-        if first.meta.deleted.is_some() && first.deletion_policy.unwrap_or(options.deletion_policy) == DeletionPolicy::Delete {
+        if first.meta.deleted.is_some()
+            && first.deletion_policy.unwrap_or(options.deletion_policy) == DeletionPolicy::Delete
+        {
             let ops = withdrawal(first.owners.iter(), remote);
             if !ops.is_empty() {
                 *remote = Arc::new(remote.after(&ops));
@@ -116,7 +128,8 @@ pub(super) fn collectors(estate: &Estate, now: &Items<RemoteCollector>, options:
         if resolution.needs_write() {
             let mut after = remote.after(&resolution.ops);
             if resolution.profile_differs {
-                (after.name, after.enabled) = (owner.name.clone().unwrap_or(after.name), owner.wanted_switch().or(after.enabled));
+                (after.name, after.enabled) =
+                    (owner.name.clone().unwrap_or(after.name), owner.wanted_switch().or(after.enabled));
             }
             *remote = Arc::new(after);
             writes.set(id, Some(Job { ops: resolution.ops, whole: resolution.profile_differs, cohort: 0 }));

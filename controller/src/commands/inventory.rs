@@ -115,7 +115,8 @@ impl Inventory {
     }
 
     fn add_policy(&mut self, key: &Key, document: &impl Document) -> Option<Option<String>> {
-        let object = Object::<RemoteAttributePolicySpec, RemoteAttributePolicyStatus>::read(key.clone(), document).ok()?;
+        let object =
+            Object::<RemoteAttributePolicySpec, RemoteAttributePolicyStatus>::read(key.clone(), document).ok()?;
         let policy = Some(Policy::new(key, &object.spec)).filter(|_| object.meta.deleted.is_none());
         let fault = policy.as_ref().and_then(|policy| policy.selector.matchers.clone().err());
         self.estate.layers_mut(key).set_policy(&key.name, policy);

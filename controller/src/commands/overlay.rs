@@ -52,7 +52,8 @@ impl Overlay {
     /// The stored object after the files are applied.
     pub(super) fn lay_over(&mut self, kind: Kind, key: &Key, mut stored: Value) -> Result<Value> {
         let labels = &stored["metadata"]["labels"];
-        let discovered = [keys::PIPELINE_MARKS.name, keys::COLLECTOR_MARKS.name].iter().any(|mark| labels[mark].is_string());
+        let discovered =
+            [keys::PIPELINE_MARKS.name, keys::COLLECTOR_MARKS.name].iter().any(|mark| labels[mark].is_string());
         let Some(mut local) = self.objects.remove(&(kind, key.clone())) else {
             // What a discovery made was never in Git, so no GitOps tool prunes it.
             if self.prune && !discovered {
@@ -60,9 +61,13 @@ impl Overlay {
             }
             return Ok(stored);
         };
-        ensure!(kind != Kind::Collector || stored["spec"]["id"] == local["spec"]["id"], "the id of the Collector {key} cannot change");
+        ensure!(
+            kind != Kind::Collector || stored["spec"]["id"] == local["spec"]["id"],
+            "the id of the Collector {key} cannot change"
+        );
         if stored["spec"] != local["spec"] {
-            stored["metadata"]["generation"] = (stored["metadata"]["generation"].as_i64().unwrap_or_default() + 1).into();
+            stored["metadata"]["generation"] =
+                (stored["metadata"]["generation"].as_i64().unwrap_or_default() + 1).into();
             stored["spec"] = local["spec"].take();
         }
         let annotations = &mut stored["metadata"]["annotations"];

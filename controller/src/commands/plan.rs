@@ -73,7 +73,8 @@ pub(super) async fn run(arguments: &PlanOptions, flags: &Flags, fleet: &Fleet) -
     }
 
     let strays = strays(&objects, &pipelines, &options).into_iter().filter(|_| on.enable_pipeline_controller);
-    let strays = strays.map(|stray| Stray { name: stray.name.clone(), id: stray.id.clone(), object: owner(stray) }).collect();
+    let strays =
+        strays.map(|stray| Stray { name: stray.name.clone(), id: stray.id.clone(), object: owner(stray) }).collect();
     let (next_pipelines, next_collectors) =
         (forecast::pipelines(&mut objects, &pipelines, &options), forecast::collectors(&estate, &collectors, &options));
     let pairs = reach::pair([&pipelines, &next_pipelines.items]);
@@ -129,12 +130,15 @@ fn attribute_groups(before: &Items<RemoteCollector>, after: &Items<RemoteCollect
     for (old, new) in before.values().zip(after.values()).filter(|(old, new)| !Arc::ptr_eq(old, new)) {
         let (had, has) = (&old.remote_attributes, &new.remote_attributes);
         let keys: BTreeSet<&Text> = had.iter().chain(has.iter()).map(|(key, _)| key).collect();
-        let switch = |collector: &RemoteCollector| Some(Text::from(if collector.enabled == Some(false) { "false" } else { "true" }));
+        let switch = |collector: &RemoteCollector| {
+            Some(Text::from(if collector.enabled == Some(false) { "false" } else { "true" }))
+        };
         let profile = [("name", Some(old.name.clone()), Some(new.name.clone())), ("enabled", switch(old), switch(new))];
-        let changes = (keys.into_iter().map(|key| ("attribute", key.clone(), had.get(key).cloned(), has.get(key).cloned())))
-            .chain(profile.map(|(field, from, to)| ("collector", field.into(), from, to)))
-            .filter(|(.., from, to)| from != to)
-            .map(|(of, key, from, to)| AttributeChange { of, key, from, to });
+        let changes =
+            (keys.into_iter().map(|key| ("attribute", key.clone(), had.get(key).cloned(), has.get(key).cloned())))
+                .chain(profile.map(|(field, from, to)| ("collector", field.into(), from, to)))
+                .filter(|(.., from, to)| from != to)
+                .map(|(of, key, from, to)| AttributeChange { of, key, from, to });
         groups.entry(changes.collect()).or_default().push(old.id.clone());
     }
     let mut groups: Vec<_> = (groups.into_iter().filter(|(changes, _)| !changes.is_empty()))

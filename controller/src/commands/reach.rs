@@ -78,7 +78,9 @@ pub(super) fn reach(
     let changed: Vec<_> = all.iter().filter(|(old, new)| !Arc::ptr_eq(old, new)).collect();
     let count = |(name, sides): (&&str, &[Option<&Arc<RemotePipeline>>; 2])| {
         let [old, new] = sides.map(|side| side.map(|pipeline| Audience::of(pipeline)));
-        let gets = |audience: &Option<Audience<'_>>, collector| audience.as_ref().is_some_and(|of| of.excludes(collector).is_none());
+        let gets = |audience: &Option<Audience<'_>>, collector| {
+            audience.as_ref().is_some_and(|of| of.excludes(collector).is_none())
+        };
         if !changes(name) && changed.iter().all(|(was, is)| gets(&old, was) == gets(&new, is)) {
             return None;
         }

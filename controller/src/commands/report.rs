@@ -61,11 +61,15 @@ pub(super) struct Stray {
 
 /// A pipeline as lines, each with the form in which it is compared.
 fn lines(pipeline: &RemotePipeline) -> (Vec<String>, Vec<String>) {
-    let canonical = |text: &String| text.parse::<Matcher>().map_or_else(|_| text.clone(), |matcher| matcher.to_string());
-    let mut shown: Vec<_> = pipeline.matchers.iter().map(|matcher| format!("matcher: {}", canonical(matcher))).collect();
+    let canonical =
+        |text: &String| text.parse::<Matcher>().map_or_else(|_| text.clone(), |matcher| matcher.to_string());
+    let mut shown: Vec<_> =
+        pipeline.matchers.iter().map(|matcher| format!("matcher: {}", canonical(matcher))).collect();
     shown.sort();
     shown.extend([format!("enabled: {}", pipeline.enabled), format!("configType: {:?}", pipeline.language())]);
-    shown.extend(pipeline.known_source().map(|of| format!("source: {:?} {}", of.kind.unwrap_or_default(), of.namespace)));
+    shown.extend(
+        pipeline.known_source().map(|of| format!("source: {:?} {}", of.kind.unwrap_or_default(), of.namespace)),
+    );
     shown.push("contents:".into());
     shown.extend(pipeline.contents.lines().map(|line| format!("  {line}")));
     // Fleet indents and aligns Alloy in its own way. Space inside a string does count.
@@ -94,7 +98,8 @@ pub(super) fn diff(old: Option<&RemotePipeline>, new: Option<&RemotePipeline>) -
 /// Writes one line, in the colour that its first character calls for.
 fn line(f: &mut fmt::Formatter<'_>, indent: usize, text: &str) -> fmt::Result {
     let colours = [('+', AnsiColor::Green), ('-', AnsiColor::Red), ('~', AnsiColor::Yellow), ('!', AnsiColor::Magenta)];
-    let style = colours.iter().find(|(mark, _)| text.starts_with(*mark)).map_or(Style::new(), |(_, of)| of.on_default());
+    let style =
+        colours.iter().find(|(mark, _)| text.starts_with(*mark)).map_or(Style::new(), |(_, of)| of.on_default());
     writeln!(f, "{:indent$}{style}{}{style:#}", "", printable(text).trim_end())
 }
 
@@ -118,7 +123,9 @@ impl fmt::Display for AttributeChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { of, key, from, to } = self;
         match (from, to) {
-            (Some(from), Some(to)) if *of == "collector" => write!(f, "~ the collector's field {key}: {from:?} -> {to:?}"),
+            (Some(from), Some(to)) if *of == "collector" => {
+                write!(f, "~ the collector's field {key}: {from:?} -> {to:?}")
+            }
             (Some(from), Some(to)) => write!(f, "~ {key}: {from:?} -> {to:?}"),
             (_, Some(to)) => write!(f, "+ {key}: {to:?}"),
             (from, None) => write!(f, "- {key}: {:?}", from.clone().unwrap_or_default()),
@@ -128,23 +135,41 @@ impl fmt::Display for AttributeChange {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        section(f, ("Pipelines", &self.pipelines, usize::MAX), |f, PipelineChange { name, action, object, diff, .. }| {
-            let mark = match *action {
-                "create" => '+',
-                "delete" => '-',
-                _ => '~',
-            };
-            line(f, 2, &format!("{mark} {action} {name} ({object})"))?;
-            diff.iter().try_for_each(|text| line(f, 6, text))
-        })?;
+        section(
+            f,
+            ("Pipelines", &self.pipelines, usize::MAX),
+            |f, PipelineChange { name, action, object, diff, .. }| {
+                let mark = match *action {
+                    "create" => '+',
+                    "delete" => '-',
+                    _ => '~',
+                };
+                line(f, 2, &format!("{mark} {action} {name} ({object})"))?;
+                diff.iter().try_for_each(|text| line(f, 6, text))
+            },
+        )?;
         section(f, ("Attributes", &self.attributes, SHOWN), |f, AttributeGroup { count, collectors, changes }| {
-            let examples: Vec<&str> = collectors.iter().take(3).map(|id| &**id).chain((*count > 3).then_some("...")).collect();
+            let examples: Vec<&str> =
+                collectors.iter().take(3).map(|id| &**id).chain((*count > 3).then_some("...")).collect();
             line(f, 2, &format!("{} ({})", counted(*count, "collector"), examples.join(", ")))?;
             changes.iter().try_for_each(|change| line(f, 6, &change.to_string()))
         })?;
         section(f, ("Reach", &self.reach, usize::MAX), |f, Reach { pipeline, before, after, gain, lose }| {
-            let mark = if *lose > 0 { '-' } else if *gain > 0 { '+' } else { '~' };
-            line(f, 2, &format!("{mark} {pipeline}: {before} -> {} ({gain} gain it, {lose} lose it)", counted(*after, "collector")))
+            let mark = if *lose > 0 {
+                '-'
+            } else if *gain > 0 {
+                '+'
+            } else {
+                '~'
+            };
+            line(
+                f,
+                2,
+                &format!(
+                    "{mark} {pipeline}: {before} -> {} ({gain} gain it, {lose} lose it)",
+                    counted(*after, "collector")
+                ),
+            )
         })?;
         section(f, ("Conflicts", &self.conflicts, SHOWN), |f, Obstacle { kind, object, reason, message }| {
             line(f, 2, &format!("! {kind} {object}: {reason}: {message}"))
@@ -158,7 +183,8 @@ impl fmt::Display for Report {
             (false, 0) => writeln!(f, "{HEADING}No changes.{HEADING:#}"),
             (false, _) => writeln!(f, "{HEADING}No changes.{HEADING:#} Stamping ownership takes {calls}."),
             (true, _) => {
-                let (pipelines, collectors) = (counted(self.pipelines.len(), "pipeline"), counted(collectors, "collector"));
+                let (pipelines, collectors) =
+                    (counted(self.pipelines.len(), "pipeline"), counted(collectors, "collector"));
                 let time = jiff::SignedDuration::from_secs(self.seconds as i64);
                 writeln!(f, "{HEADING}{pipelines} and {collectors} would change:{HEADING:#} {calls}, about {time:#}.")
             }

@@ -132,7 +132,12 @@ pub(super) fn compare<'a, 'b, T: Discoverable>(
             Maker::AnotherDiscovery => ConflictReason::OwnedByOtherDiscovery,
             Maker::NoDiscovery => ConflictReason::NotOwnedByDiscovery,
         };
-        found.conflicts.push(Conflict { label: item.label().into(), object: blocker.0, reason, refusal: String::new() });
+        found.conflicts.push(Conflict {
+            label: item.label().into(),
+            object: blocker.0,
+            reason,
+            refusal: String::new(),
+        });
     }
     let ours = existing.iter().filter(|object| object.maker == Maker::ThisDiscovery && !object.leaving);
     (found.current, found.stale) = ours.partition(|object| in_use.contains(&object.key));
@@ -146,8 +151,9 @@ mod tests {
 
     #[test]
     fn names_that_collide_are_all_imported() {
-        let hosts: Vec<_> =
-            (0..5000).map(|n| RemoteCollector { id: (*format!("{}{n}", "h".repeat(60))).into(), ..Default::default() }).collect();
+        let hosts: Vec<_> = (0..5000)
+            .map(|n| RemoteCollector { id: (*format!("{}{n}", "h".repeat(60))).into(), ..Default::default() })
+            .collect();
         let usual: HashSet<_> = hosts.iter().map(|host| names::candidates(&host.id)[0].clone()).collect();
         assert!(usual.len() < hosts.len(), "five digits are too few for these");
 

@@ -101,7 +101,8 @@ struct Discovery<'a, T: Discoverable> {
 
 /// Whether the API server objects to this very object, and would take others.
 fn is_refusal(error: &kube::Error) -> bool {
-    [400, 413, 422].iter().any(|code| has_code(error, *code)) || (has_code(error, 403) && words(error).contains("denied"))
+    [400, 413, 422].iter().any(|code| has_code(error, *code))
+        || (has_code(error, 403) && words(error).contains("denied"))
 }
 
 impl<'a, T: Discoverable> Discovery<'a, T> {
@@ -124,7 +125,10 @@ impl<'a, T: Discoverable> Discovery<'a, T> {
         let mut listing = self.shared.snapshot.subscribe();
         let is_good = |listed_at: Option<Instant>| listed_at.is_some() && listed_at >= since;
         let found = listing.wait_for(|listing| listing.error.is_some() || is_good(listing.listed_at)).await;
-        found.ok().and_then(|listing| listing.error.clone()).map_or(Ok(()), |error| Err(Setback::failed(T::WORDS.list_failed, error)))
+        found
+            .ok()
+            .and_then(|listing| listing.error.clone())
+            .map_or(Ok(()), |error| Err(Setback::failed(T::WORDS.list_failed, error)))
     }
 
     /// Every object of the imported kind, in any namespace, since any may already stand for an item.
@@ -153,7 +157,8 @@ impl<'a, T: Discoverable> Discovery<'a, T> {
         // An object is made or deleted only on the word of two lists, one on each side of reading the objects.
         if !found.missing.is_empty() || !doubtful.is_empty() {
             let snapshot = &self.shared.snapshot;
-            self.listed(Some(if doubtful.is_empty() { snapshot.refresh() } else { snapshot.refresh_settled() })).await?;
+            self.listed(Some(if doubtful.is_empty() { snapshot.refresh() } else { snapshot.refresh_settled() }))
+                .await?;
             (found, size) = self.difference(&existing);
         }
         if let Some(sizes) = &self.shared.sizes {

@@ -33,7 +33,9 @@ pub(super) struct Past {
 impl Past {
     /// Whether this setback is stored already, for this generation.
     pub(super) fn says(&self, setback: &Setback, generation: i64) -> bool {
-        self.conditions.iter().any(|said| said.message == setback.message && said.observed_generation == Some(generation))
+        self.conditions
+            .iter()
+            .any(|said| said.message == setback.message && said.observed_generation == Some(generation))
     }
 }
 
@@ -53,7 +55,8 @@ pub(super) struct Summary {
 impl Summary {
     fn message(&self, words: &Vocabulary) -> String {
         let held = if self.held_back { "; Fleet lists nothing at all, so nothing is pruned" } else { "" };
-        let (objects, conflicts) = (counted(self.managed, words.imports.name()), counted(self.conflicts.len(), "conflict"));
+        let (objects, conflicts) =
+            (counted(self.managed, words.imports.name()), counted(self.conflicts.len(), "conflict"));
         format!("{objects} imported, {} of them stale; {conflicts}{held}", self.stale.len())
     }
 }
@@ -71,7 +74,8 @@ pub(super) fn patch(words: &Vocabulary, meta: &Meta, past: &Past, outcome: Resul
         Ok(summary) => summary,
         Err(setback) => {
             let kept = conditions::find(&past.conditions, TRUNCATED).cloned();
-            status["conditions"] = json!([summarise(before, Err(setback)).build(), kept.into_iter().collect()].concat());
+            status["conditions"] =
+                json!([summarise(before, Err(setback)).build(), kept.into_iter().collect()].concat());
             return status;
         }
     };
@@ -88,13 +92,16 @@ pub(super) fn patch(words: &Vocabulary, meta: &Meta, past: &Past, outcome: Resul
         true => (words.truncated, "only the first 100 conflicts are listed"),
         false => ("NoConflictsTruncated", "every conflict is listed"),
     };
-    let conditions = summarise(before, Ok(("Synced", &summary.message(words)))).with(TRUNCATED, truncated, reason, note);
+    let conditions =
+        summarise(before, Ok(("Synced", &summary.message(words)))).with(TRUNCATED, truncated, reason, note);
     let listed = |items: Vec<Value>| Some(items).filter(|items| !items.is_empty());
     status["lastSuccessTime"] = status["lastSyncTime"].clone();
     status["conditions"] = json!(conditions.build());
     status["conflicts"] = json!(listed(summary.conflicts.iter().take(MAX_CONFLICTS).map(describe).collect()));
     status[stale] = json!(listed(summary.stale.iter().take(MAX_STALE).map(|label| json!(label)).collect()));
-    for (field, count) in [(observed, summary.observed), (managed, summary.managed), ("staleCount", summary.stale.len())] {
+    for (field, count) in
+        [(observed, summary.observed), (managed, summary.managed), ("staleCount", summary.stale.len())]
+    {
         status[field] = count.into();
     }
     status

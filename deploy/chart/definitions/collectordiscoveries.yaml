@@ -163,12 +163,16 @@ spec:
                     crName:
                       description: The object that is in the way.
                       type: string
+                    message:
+                      description: The details.
+                      type: string
                     reason:
                       description: Why.
                       enum:
                       - NotOwnedByDiscovery
                       - OwnedByOtherDiscovery
                       - NameSanitizationFailed
+                      - Refused
                       type: string
                   required:
                   - collectorID

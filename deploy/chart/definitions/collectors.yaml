@@ -170,11 +170,12 @@ spec:
                 description: When Fleet first heard of the collector.
                 format: date-time
                 type: string
-              disableHeld:
-                description: >-
-                  spec.enabled was already false when this controller took over, and is not
-                  applied until it changes.
-                type: boolean
+              disabling:
+                description: "What became of `spec.enabled: false`."
+                enum:
+                - Enforced
+                - Held
+                type: string
               effectiveRemoteAttributes:
                 additionalProperties:
                   type: string

@@ -277,6 +277,9 @@ spec:
                 description: How many records it gave.
                 format: int32
                 type: integer
+              secretVersion:
+                description: The resource version of the Secret that the last fetch used.
+                type: string
             type: object
         required:
         - spec

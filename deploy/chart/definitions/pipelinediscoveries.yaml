@@ -146,6 +146,9 @@ spec:
                     crName:
                       description: The object that is in the way.
                       type: string
+                    message:
+                      description: The details.
+                      type: string
                     pipelineID:
                       description: The pipeline's name in Fleet.
                       type: string
@@ -155,6 +158,7 @@ spec:
                       - NotOwnedByDiscovery
                       - OwnedByOtherDiscovery
                       - NameSanitizationFailed
+                      - Refused
                       type: string
                   required:
                   - crName

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::{pipelines::edit_time, row};
 
-const SYNCED: &str = "fleet_resource_synced_total{kind=\"Collector\",reason=\"Synced\"}";
+pub(crate) const SYNCED: &str = "fleet_resource_synced_total{kind=\"Collector\",reason=\"Synced\"}";
 
 /// Registers collectors with ten local attributes, three of them unique to each.
 pub(crate) fn register(world: &World, size: usize) {

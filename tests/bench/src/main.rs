@@ -1,6 +1,8 @@
 //! `cargo benchmark`: the figures in docs/performance.md.
 
 mod attributes;
+mod brake;
+mod discovery;
 mod pipelines;
 mod planning;
 mod webhook;
@@ -25,6 +27,14 @@ enum Benchmark {
         #[arg(long, default_value = "10m", value_parser = fleet_shared::duration::parse)]
         rest: Duration,
     },
+    /// Discovering a fleet, and `plan` at its size
+    Discovery {
+        /// The size of the fleet
+        #[arg(long, default_value_t = 30_000)]
+        collectors: usize,
+    },
+    /// Deleting a namespace of 300 Pipelines and 3,000 Collectors
+    Brake,
     /// Planning alone, in memory
     Planning,
 }
@@ -39,6 +49,8 @@ async fn main() {
     match Benchmark::parse() {
         Benchmark::Webhook => webhook::run().await,
         Benchmark::Pipelines => pipelines::run().await,
+        Benchmark::Discovery { collectors } => discovery::run(collectors).await,
+        Benchmark::Brake => brake::run().await,
         Benchmark::Planning => planning::run(),
         Benchmark::Attributes { collectors, rest } => {
             for size in collectors {

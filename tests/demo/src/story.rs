@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use fleet_harness::{
     World,
-    objects::{collector, pipeline, policy},
+    objects::{Vary, collector, pipeline, policy},
     process::Ran,
     wait::until_eq,
 };
@@ -56,4 +56,11 @@ pub(crate) async fn tell(world: &World) {
         began.elapsed(),
         world.fleet.stack().writes() - before
     );
+
+    println!("\n5. Before a pull request is merged, plan shows whom it reaches.");
+    world.api.ready(pipeline("traces").with("spec.matchers", json!(["tier=gold"]))).await;
+    let arguments = "plan --enable-collector-controller --enable-policy-controller -f -";
+    let planned = world.cli(arguments, &policy("gold", json!({"tier": "glod"})).to_string()).await;
+    show(&format!("fleet-controller {arguments} < policy-with-a-typo.yaml"), &planned);
+    assert!(planned.code == 1 && planned.stdout.contains("1000 lose it"));
 }

@@ -5,11 +5,19 @@
 mod admission;
 mod attribute_invariants;
 mod attributes;
+mod commands;
+mod controls;
+mod discovery;
+mod install;
+mod labels;
 mod lifecycle;
+mod monitoring;
 mod pipeline_invariants;
 mod pipelines;
+mod rendering;
 mod source;
 mod syncs;
+mod takeover;
 mod tenancy;
 mod webhook_server;
 
@@ -21,7 +29,7 @@ mod prelude {
         objects::*,
         simulator::{Effect, Fault},
         wait::{until, until_eq, until_ok},
-        world::{NAMESPACE, RELEASE, Setup, WEBHOOK},
+        world::{ATTRIBUTES, NAMESPACE, RELEASE, Setup, WEBHOOK},
     };
     pub use serde_json::{Value, json};
 

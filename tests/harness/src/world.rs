@@ -21,6 +21,10 @@ pub const RELEASE: &str = "fleet-management-operator";
 /// The webhook's Deployment and Service.
 pub const WEBHOOK: &str = "fleet-management-operator-webhook";
 
+/// The flags with which `plan` covers attributes too.
+pub const ATTRIBUTES: &str =
+    "--enable-collector-controller --enable-policy-controller --enable-external-sync-controller";
+
 /// How to build a world.
 #[derive(Clone, Debug)]
 pub struct Setup {
@@ -154,10 +158,12 @@ impl World {
         let local = json!({"type": "ExternalName", "externalName": "localhost", "clusterIP": null, "clusterIPs": null, "ipFamilies": null, "ipFamilyPolicy": null});
         self.api.edit(&core("Service", NAMESPACE, WEBHOOK), local).await;
         let name = format!("{RELEASE}-mutating-webhook");
-        let mutating = Self::webhook_configuration().with("kind", "MutatingWebhookConfiguration").with("metadata.name", name);
+        let mutating =
+            Self::webhook_configuration().with("kind", "MutatingWebhookConfiguration").with("metadata.name", name);
         for named in [Self::webhook_configuration(), mutating] {
             let Ok(mut configuration) = self.api.get(&named).await else { continue };
-            let Some(source) = configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"].as_str() else {
+            let Some(source) = configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"].as_str()
+            else {
                 return;
             };
             let path = format!("/apis/cert-manager.io/v1/namespaces/{}", source.replace('/', "/certificates/"));
@@ -248,8 +254,8 @@ impl World {
         until(method, async || (self.fleet.stack().count(method) >= before + 3).then_some(())).await;
     }
 
-    /// Runs a command of `fleet-controller` against this world, as the user with this token.
-    pub async fn cli_as(&self, token: &str, arguments: &str, input: &str) -> Ran {
+    /// A command of `fleet-controller` against this world, as the user with this token.
+    pub fn command_of(&self, token: &str, arguments: &str) -> std::process::Command {
         let Settings { username, password, .. } = self.fleet.stack().settings.clone();
         let mut command = self.cluster.command(binary("fleet-controller"));
         command
@@ -260,7 +266,12 @@ impl World {
             .env("FLEET_MANAGEMENT_BASE_URL", self.fleet.url())
             .env("NO_PROXY", "127.0.0.1");
         command.env("FLEET_MANAGEMENT_USERNAME", username).env("FLEET_MANAGEMENT_PASSWORD", password);
-        run(command, input).await
+        command
+    }
+
+    /// Runs such a command.
+    pub async fn cli_as(&self, token: &str, arguments: &str, input: &str) -> Ran {
+        run(self.command_of(token, arguments), input).await
     }
 
     /// The same as an administrator.

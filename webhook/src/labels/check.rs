@@ -13,7 +13,9 @@ const EMPTY: &str = "the selector will then match no running pod";
 fn selectors(object: &Value) -> (&'static [&'static str], &'static str) {
     match group_kind(object) {
         ("", "Service" | "ReplicationController") | ("policy", "PodDisruptionBudget") => (&["spec.selector"], EMPTY),
-        ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") | ("batch", "Job") => (&["spec.selector"], STUCK),
+        ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") | ("batch", "Job") => {
+            (&["spec.selector"], STUCK)
+        }
         ("batch", "CronJob") => (&["spec.jobTemplate.spec.selector"], EMPTY),
         ("networking.k8s.io", "NetworkPolicy") => {
             (&["spec.podSelector", "spec.ingress.*.from.*.podSelector", "spec.egress.*.to.*.podSelector"], EMPTY)
@@ -25,10 +27,17 @@ fn selectors(object: &Value) -> (&'static [&'static str], &'static str) {
 /// Each label that a selector tests: the steps to it, its key and its value.
 fn tested(selector: &Value) -> Vec<(Vec<String>, String, &Value)> {
     let plain = at(selector, "*").into_iter().filter(|(_, value)| !value.is_object() && !value.is_array());
-    let labels = plain.chain(at(selector, "matchLabels.*")).map(|(steps, value)| (steps.clone(), steps[steps.len() - 1].clone(), value));
+    let labels = plain
+        .chain(at(selector, "matchLabels.*"))
+        .map(|(steps, value)| (steps.clone(), steps[steps.len() - 1].clone(), value));
     // Whether the label exists does not depend on its value.
     let expressions = at(selector, "matchExpressions.*").into_iter().filter(|(_, test)| test["values"].is_array());
-    labels.chain(expressions.map(|(steps, test)| (steps, test["key"].as_str().unwrap_or_default().into(), &test["values"][0]))).collect()
+    labels
+        .chain(
+            expressions
+                .map(|(steps, test)| (steps, test["key"].as_str().unwrap_or_default().into(), &test["values"][0])),
+        )
+        .collect()
 }
 
 fn field(steps: &[String]) -> String {
@@ -61,7 +70,8 @@ impl Guard {
 
     fn check_resource(&self, object: &Value, old: &Value, findings: &mut Findings<'_>) {
         let known = self.operator(object);
-        let Some(operator) = known.or_else(|| (self.custom_resources && is_custom(object)).then(|| &*ANY_OPERATOR)) else {
+        let Some(operator) = known.or_else(|| (self.custom_resources && is_custom(object)).then(|| &*ANY_OPERATOR))
+        else {
             return;
         };
         let (kind, effect) = (clip(group_kind(object).1, 63), &operator.effect);
@@ -87,7 +97,9 @@ impl Guard {
         for (steps, _) in labels(old).filter(|(steps, _)| known.is_some() && follow(object, steps).is_null()) {
             let key = &steps[steps.len() - 1];
             if operator.passes_on(key) {
-                let message = format!("{key} is removed, and {cause}; its workloads will refuse updates until they are made again");
+                let message = format!(
+                    "{key} is removed, and {cause}; its workloads will refuse updates until they are made again"
+                );
                 findings.report_or_warn(RULE, true, field(&steps), &message);
             }
         }

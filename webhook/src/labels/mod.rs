@@ -83,7 +83,8 @@ impl GroupKind {
 }
 
 fn group_kind(object: &Value) -> (&str, &str) {
-    let group = object["apiVersion"].as_str().and_then(|version| version.split_once('/')).map_or("", |(group, _)| group);
+    let group =
+        object["apiVersion"].as_str().and_then(|version| version.split_once('/')).map_or("", |(group, _)| group);
     (group, object["kind"].as_str().unwrap_or_default())
 }
 
@@ -138,7 +139,8 @@ impl Guard {
     /// When the label changes, if it is volatile.
     fn volatility(&self, key: &str, value: &Value) -> Option<&'static str> {
         let text = value.as_str().unwrap_or_default();
-        let known = KNOWN.labels.iter().find(|of| of.key == key && of.value.as_ref().is_none_or(|only| only.is_match(text)));
+        let known =
+            KNOWN.labels.iter().find(|of| of.key == key && of.value.as_ref().is_none_or(|only| only.is_match(text)));
         let names = |named: &String| named.strip_suffix('*').map_or(named == key, |start| key.starts_with(start));
         let named = self.volatile_label.iter().any(names) && !KNOWN.selector_labels.iter().any(|kept| kept == key);
         known.map(|label| label.changes.as_str()).or(named.then_some("from deploy to deploy"))

@@ -11,7 +11,10 @@ impl Guard {
     pub(super) fn strippable(&self, object: &Value) -> Vec<Vec<String>> {
         let paths = self.operator(object).unwrap_or(&ANY_OPERATOR).copies.iter().filter(|_| !is_exempt(object));
         let labels = paths.flat_map(|path| at(object, &format!("{path}.*")));
-        labels.filter(|(steps, value)| self.volatility(&steps[steps.len() - 1], value).is_some()).map(|(steps, _)| steps).collect()
+        labels
+            .filter(|(steps, value)| self.volatility(&steps[steps.len() - 1], value).is_some())
+            .map(|(steps, _)| steps)
+            .collect()
     }
 
     /// The JSON patch for an object, and a warning for each change of the author's that it undoes.
@@ -21,7 +24,10 @@ impl Guard {
         };
         let (mut patch, mut warnings) = (Vec::new(), Vec::new());
         if old.is_null() || is_exempt(object) {
-            return (self.strippable(object).iter().map(|steps| json!({"op": "remove", "path": pointer(steps)})).collect(), warnings);
+            return (
+                self.strippable(object).iter().map(|steps| json!({"op": "remove", "path": pointer(steps)})).collect(),
+                warnings,
+            );
         }
         let operator = self.operator(object).unwrap_or(&ANY_OPERATOR);
         let maps = operator.copies.iter().flat_map(|path| [at(object, path), at(old, path)].concat());
@@ -35,10 +41,15 @@ impl Guard {
                 continue;
             }
             // A deploy tool sends its volatile labels every time, so only other changes are worth a word.
-            let is_meant = |(key, value): &(&String, &Value)| kept.get(*key) != sent.get(*key) && self.volatility(key, value).is_none();
+            let is_meant = |(key, value): &(&String, &Value)| {
+                kept.get(*key) != sent.get(*key) && self.volatility(key, value).is_none()
+            };
             let undone: BTreeSet<_> = sent.iter().chain(&stored).filter(is_meant).map(|(key, _)| key).collect();
             warnings.extend(undone.into_iter().take(20).map(|key| {
-                format!("the change to the label {} is not applied, because it would move a selector [volatile-label]", key.escape_default())
+                format!(
+                    "the change to the label {} is not applied, because it would move a selector [volatile-label]",
+                    key.escape_default()
+                )
             }));
             patch.push(json!({"op": "add", "path": pointer(&steps), "value": kept}));
         }

@@ -83,7 +83,8 @@ pub fn run(options: &LintOptions, overrides: &Overrides, guard: &Guard) -> ExitC
         }
         let lines: Vec<&str> = file.text.lines().collect();
         for object in &file.objects {
-            let Some(findings) = cluster.judge(object, overrides).or_else(|| judge_labels(object, guard, overrides)) else {
+            let Some(findings) = cluster.judge(object, overrides).or_else(|| judge_labels(object, guard, overrides))
+            else {
                 continue;
             };
             let (start, place) = (found.len(), |finding| Located {

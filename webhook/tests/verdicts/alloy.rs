@@ -17,11 +17,14 @@ fn cases(lines: &str) -> impl Iterator<Item = (String, Value)> {
         .map(|case| (case["contents"].as_str().unwrap().into(), case))
 }
 
+fn error_line(contents: &str) -> Option<usize> {
+    alloy::parse(contents).err().map(|error| Position::of_offset(contents, error.offset).line)
+}
+
 #[test]
 fn every_verdict_of_alloys_own_parser_agrees() {
     for (contents, case) in cases(include_str!("alloy-syntax.jsonl")) {
-        let line = alloy::parse(&contents).err().map(|error| Position::of_offset(&contents, error.offset).line);
-        assert_eq!(json!(line), case["line"], "{}", case["name"]);
+        assert_eq!(json!(error_line(&contents)), case["line"], "{}", case["name"]);
     }
 }
 
@@ -38,7 +41,8 @@ fn working_configurations_raise_no_false_alarm() {
     let corpus =
         std::env::var_os("ALLOY_CORPUS").map(|path| std::fs::read_to_string(path).unwrap()).unwrap_or_default();
     for (contents, case) in cases(&corpus) {
-        let body = alloy::parse(&contents).unwrap();
+        assert_eq!(json!(error_line(&contents)), case["line"], "{}", case["name"]);
+        let Ok(body) = alloy::parse(&contents) else { continue };
         let listed: Vec<_> =
             blocks(&body).map(|block| format!("{} {}", block.name, block.label).trim().to_owned()).collect();
         assert_eq!(json!(listed), case["blocks"], "{}", case["name"]);

@@ -4,13 +4,16 @@ use serde_json::{Value, json};
 
 const HEAD: &str = "apiVersion: fleetmanagement.grafana.com/v1alpha1\nkind: Pipeline\nmetadata: {name: example}\nspec:\n  matchers: [env=prod]\n";
 
-/// Lints a folder of these files, and gives the exit code and both outputs.
 fn lint(files: &[(&str, &[u8])], arguments: &str) -> (i32, String, String) {
+    run(files, &format!("lint {arguments}"))
+}
+
+/// Runs a command in a folder of these files, and gives the exit code and both outputs.
+pub(crate) fn run(files: &[(&str, &[u8])], arguments: &str) -> (i32, String, String) {
     let folder = tempfile::tempdir().expect("a folder");
     files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).expect("a file"));
     let ran = Command::new(env!("CARGO_BIN_EXE_fleet-webhook"))
         .current_dir(&folder)
-        .arg("lint")
         .args(arguments.split(' '))
         .output()
         .expect("it runs");

@@ -2,6 +2,7 @@
 
 mod alloy;
 mod custom_rules;
+mod labels;
 mod lint;
 mod otel;
 mod reference;
