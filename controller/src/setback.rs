@@ -123,7 +123,9 @@ mod tests {
     /// The words in CamelCase that stand between two of `quote`.
     fn names(text: &str, quote: char) -> BTreeSet<String> {
         let is_name = |word: &&str| {
-            word.starts_with(char::is_uppercase) && word.contains(char::is_lowercase) && word.chars().all(char::is_alphabetic)
+            word.starts_with(char::is_uppercase)
+                && word.contains(char::is_lowercase)
+                && word.chars().all(char::is_alphabetic)
         };
         text.split(quote).filter(is_name).map(String::from).collect()
     }

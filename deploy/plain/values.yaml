@@ -6,3 +6,5 @@ controllers:
   remoteAttributePolicy: {enabled: true}
   externalAttributeSync: {enabled: true}
   collectorDiscovery: {enabled: true}
+crds:
+  install: false

@@ -1,15 +1,17 @@
 //! `fleet-controller export`: what Fleet holds, as manifests.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
 use clap::Args;
 use fleet_shared::{
     manifests,
     matchers::Matcher,
-    resources::{API_VERSION, CollectorSpec, Kind, keys},
+    resources::{API_VERSION, Kind, keys},
 };
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+use serde_saphyr::DoubleQuoted;
 
 use super::{Output, list};
 use crate::{
@@ -39,22 +41,26 @@ pub struct ExportOptions {
     target_namespace: Option<String>,
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Manifest<'a, Spec> {
-    api_version: &'static str,
-    kind: Kind,
-    metadata: Metadata<'a>,
-    spec: Spec,
-}
+/// A value as YAML that kubectl reads back exactly, with the contents last.
+struct Exact<'a>(&'a Value);
 
-#[derive(Serialize)]
-struct Metadata<'a> {
-    name: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    namespace: Option<&'a str>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    annotations: BTreeMap<&'static str, &'a str>,
+impl Serialize for Exact<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // kubectl's YAML 1.1 has more line breaks than 1.2, and takes no tab at the start of a block scalar.
+        let is_odd = |c: char| (c.is_control() && !"\n\t".contains(c)) || "\u{2028}\u{2029}\u{feff}".contains(c);
+        match self.0 {
+            Value::String(text) if text.trim_start_matches('\n').starts_with('\t') || text.contains(is_odd) => {
+                DoubleQuoted(text).serialize(serializer)
+            }
+            Value::Array(items) => serializer.collect_seq(items.iter().map(Exact)),
+            Value::Object(fields) => {
+                let mut fields: Vec<_> = fields.iter().filter(|(_, value)| !value.is_null()).collect();
+                fields.sort_by_key(|(name, _)| (*name != "name", *name == "contents"));
+                serializer.collect_map(fields.into_iter().map(|(name, value)| (name, Exact(value))))
+            }
+            plain => plain.serialize(serializer),
+        }
+    }
 }
 
 /// The manifests so far.
@@ -70,11 +76,11 @@ impl Export {
         wishes.into_iter().find(|name| self.names.insert((kind, name.clone()))).unwrap_or_default()
     }
 
-    fn push(&mut self, comment: &str, kind: Kind, metadata: Metadata<'_>, spec: impl Serialize) -> Result<()> {
+    fn push(&mut self, comment: &str, kind: Kind, metadata: Value, spec: Value) -> Result<()> {
+        let manifest = json!({"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec});
         // Folding a long line would make a diff of it hard to read.
         let style = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX / 2 };
-        let yaml =
-            serde_saphyr::to_string_with_options(&Manifest { api_version: API_VERSION, kind, metadata, spec }, style)?;
+        let yaml = serde_saphyr::to_string_with_options(&Exact(&manifest), style)?;
         self.text.extend(["---\n", comment, &yaml]);
         Ok(())
     }
@@ -86,16 +92,18 @@ impl Export {
             stamp.filter(|stamp| manifests::is_namespace_name(stamp.namespace) && manifests::is_name(stamp.name));
         let wishes = known.map(|stamp| stamp.name.to_owned()).into_iter().chain(names::candidates(&pipeline.name));
         let mode = if is_grafanas(pipeline) { "read-only" } else { "adopt" };
-        let metadata = Metadata {
-            name: self.name(Kind::Pipeline, wishes),
-            namespace: target.or(known.map(|stamp| stamp.namespace)),
-            annotations: [(keys::IMPORT_MODE, mode), (keys::FLEET_PIPELINE_ID, &*pipeline.id)].into(),
-        };
+        let metadata = json!({
+            "name": self.name(Kind::Pipeline, wishes),
+            "namespace": target.or(known.map(|stamp| stamp.namespace)),
+            "annotations": {keys::IMPORT_MODE: mode, keys::FLEET_PIPELINE_ID: pipeline.id},
+        });
+        let mut spec = json!(spec_of(pipeline));
+        spec["paused"].take();
         let comment = stamp.map(|stamp| {
             let owner = format!("{} in the cluster {}", stamp.key(), stamp.cluster);
             format!("# Belongs to {}. Applied in another cluster, this takes it over.\n", owner.escape_default())
         });
-        self.push(&comment.unwrap_or_default(), Kind::Pipeline, metadata, spec_of(pipeline))
+        self.push(&comment.unwrap_or_default(), Kind::Pipeline, metadata, spec)
     }
 }
 
@@ -125,19 +133,9 @@ pub(super) async fn run(options: &ExportOptions, fleet: &Fleet) -> Result<Output
         for collector in list::<RemoteCollector>(fleet).await?.values() {
             if collector.marked_inactive_at.is_none() && collector.satisfies(&options.collector_filter) {
                 let name = export.name(Kind::Collector, names::candidates(&collector.id));
-                let spec = CollectorSpec {
-                    id: collector.id.to_string(),
-                    name: String::new(),
-                    enabled: None,
-                    remote_attributes: collector.remote_attributes.to_map(),
-                    deletion_policy: None,
-                };
-                export.push(
-                    "",
-                    Kind::Collector,
-                    Metadata { name, namespace: target, annotations: BTreeMap::new() },
-                    spec,
-                )?;
+                let attributes = Some(&collector.remote_attributes).filter(|attributes| !attributes.is_empty());
+                let spec = json!({"id": collector.id, "remoteAttributes": attributes});
+                export.push("", Kind::Collector, json!({"name": name, "namespace": target}), spec)?;
             }
         }
     }

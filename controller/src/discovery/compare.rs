@@ -7,7 +7,7 @@ use fleet_shared::{
     watch::{Key, Stored},
 };
 use serde::de::IgnoredAny;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Claim, Discoverable, names};
 use crate::{cluster::Object, interned::Text, pipelines::plan::Options};
@@ -24,6 +24,7 @@ pub(super) enum Maker {
 #[derive(Debug)]
 pub(super) struct Existing {
     pub(super) key: Key,
+    pub(super) uid: Box<str>,
     pub(super) version: Box<str>,
     pub(super) maker: Maker,
     pub(super) marked_stale: bool,
@@ -51,6 +52,7 @@ impl Existing {
             marked_stale: annotations.contains_key(marks.stale),
             leaving: meta.deleted.is_some(),
             key: meta.key,
+            uid: meta.uid,
             version: meta.version,
         })
     }
@@ -73,7 +75,7 @@ pub(super) struct Difference<'a> {
     pub(super) missing: Vec<(Text, String)>,
     /// The discovery's objects whose item is selected.
     pub(super) current: Vec<&'a Existing>,
-    /// Those of them that are mirrors and out of date, with the spec that they should have.
+    /// Those of them that are mirrors and out of date, with the patch that they need.
     pub(super) outdated: Vec<(&'a Existing, Value)>,
     /// Its objects whose item is not.
     pub(super) stale: Vec<&'a Existing>,
@@ -105,8 +107,10 @@ pub(super) fn compare<'a, 'b, T: Discoverable>(
             .or_else(|| by_label.get(item.label()));
         let blocker = match stands_for_it {
             Some(&ours) if ours.maker == Maker::ThisDiscovery => {
+                // Only as it was read: it may have been adopted since.
+                let patch = |spec| json!({"metadata": {"resourceVersion": ours.version}, "spec": spec});
                 let fresh = ours.claim.mirror.as_ref().and_then(|old| item.mirror().filter(|new| *new != **old));
-                found.outdated.extend(fresh.filter(|_| !ours.leaving).map(|spec| (ours, spec)));
+                found.outdated.extend(fresh.filter(|_| !ours.leaving).map(|spec| (ours, patch(spec))));
                 in_use.insert(&ours.key);
                 continue;
             }

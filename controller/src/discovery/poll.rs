@@ -176,7 +176,7 @@ impl<'a, T: Discoverable> Discovery<'a, T> {
         let imported = wanted - (conflicts.len() - blocked);
 
         let mark = |stale: Value| json!({"metadata": {"annotations": {T::WORDS.marks.stale: stale}}});
-        let mut edits: Vec<_> = outdated.into_iter().map(|(old, spec)| (old, json!({"spec": spec}))).collect();
+        let mut edits = outdated;
         edits.extend(current.iter().filter(|back| back.marked_stale).map(|back| (*back, mark(Value::Null))));
         edits.extend(kept.iter().filter(|old| !old.marked_stale).map(|old| (*old, mark("true".into()))));
         for (object, edit) in edits {
@@ -220,30 +220,28 @@ impl<'a, T: Discoverable> Discovery<'a, T> {
         }
     }
 
-    /// Gives the object's new version; `None` if it is gone, or if admission refuses the edit.
-    async fn edit(&self, object: &Existing, mut edit: Value) -> kube::Result<Option<Stored>> {
-        // A spec is changed only as it was read: the object may have been adopted, or replaced, since.
-        if edit["spec"].is_object() {
-            edit["metadata"]["resourceVersion"] = json!(object.version);
-        }
+    /// Says whether the edit was made. It is not if the object is gone or has moved on, or if admission refuses.
+    async fn edit(&self, object: &Existing, mut edit: Value) -> kube::Result<bool> {
+        edit["metadata"]["uid"] = json!(object.uid);
         let api = self.shared.context.cluster.api(T::WORDS.imports, &object.key.namespace);
         match in_time(api.patch(&object.key.name, &Default::default(), &Patch::Merge(edit))).await {
-            Err(error) if has_code(&error, 404) || is_refusal(&error) => {
-                tracing::warn!(key = %object.key, "cannot update this imported object");
-                Ok(None)
+            Err(error) if has_code(&error, 404) || has_code(&error, 409) => Ok(false),
+            Err(error) if is_refusal(&error) => {
+                tracing::warn!(key = %object.key, "admission refuses an update of this imported object");
+                Ok(false)
             }
-            other => other.map(Some),
+            other => other.map(|_| true),
         }
     }
 
-    /// The finalizer would otherwise carry the deletion into Fleet.
+    /// Orphans the object first, or its finalizer would carry the deletion into Fleet.
     async fn prune(&self, object: &Existing) -> kube::Result<()> {
-        let orphan = json!({"spec": {"deletionPolicy": DeletionPolicy::Orphan}});
-        let Some(edited) = self.edit(object, orphan).await? else { return Ok(()) };
-        let uid = edited.parse::<Value>().ok().and_then(|edited| edited["metadata"]["uid"].as_str().map(String::from));
-        let same = DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
-        let api = self.shared.context.cluster.api(T::WORDS.imports, &object.key.namespace);
-        in_time(api.delete(&object.key.name, &same)).await.map(drop)
+        if self.edit(object, json!({"spec": {"deletionPolicy": DeletionPolicy::Orphan}})).await? {
+            let same = Preconditions { uid: Some(object.uid.to_string()), resource_version: None };
+            let api = self.shared.context.cluster.api(T::WORDS.imports, &object.key.namespace);
+            in_time(api.delete(&object.key.name, &DeleteParams::default().preconditions(same))).await?;
+        }
+        Ok(())
     }
 
     /// Between polls, keeps mirrors current. One that is adopted must not bring old contents back.
@@ -260,8 +258,8 @@ impl<'a, T: Discoverable> Discovery<'a, T> {
                 && let Ok(existing) = self.existing().await
             {
                 handled = state;
-                for (object, spec) in self.difference(&existing).0.outdated {
-                    if self.edit(object, json!({"spec": spec})).await.is_err() {
+                for (object, edit) in self.difference(&existing).0.outdated {
+                    if !matches!(self.edit(object, edit).await, Ok(true)) {
                         handled = None;
                     }
                 }

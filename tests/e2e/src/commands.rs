@@ -28,7 +28,7 @@ async fn export_then_apply_changes_nothing_and_plan_agrees() {
     ];
     let names = ["Node.Metrics", "node_metrics", "日志", "yes", &"n".repeat(200)];
     for (name, contents) in names.into_iter().zip(texts) {
-        world.fleet.stack().add_pipeline(name).contents = contents.replace('é', "e");
+        world.fleet.stack().add_pipeline(name).contents = contents.into();
     }
     world.fleet.stack().add_pipeline("0755").enabled = None;
     world.fleet.stack().add_pipeline("grafanas").source = json!({"type": "SOURCE_TYPE_GRAFANA", "namespace": "k8s"});

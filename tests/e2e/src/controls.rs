@@ -12,7 +12,8 @@ async fn deleting_a_namespace_changes_nothing_in_fleet_until_it_is_approved() {
     follow_advice(&world, &advice, "=approve").await;
 
     world.api.until_gone(&core("Namespace", "", "doomed")).await;
-    assert_eq!((world.fleet.stack().pipelines.len(), world.fleet.stack().remote("h0")), (0, String::new()));
+    assert_eq!(world.fleet.stack().pipeline_names(), [""; 0]);
+    assert_eq!(world.fleet.stack().remote("h0"), "");
     world.api.until_gone(&core("ConfigMap", NAMESPACE, "fleet-deletion-wave")).await;
 }
 

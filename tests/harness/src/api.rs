@@ -32,7 +32,10 @@ pub fn collection(object: &Value) -> String {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let (version, kind, namespace) =
         (text(&object["apiVersion"]), text(&object["kind"]).to_lowercase(), text(&object["metadata"]["namespace"]));
-    let plural = kind.strip_suffix('y').map_or(format!("{kind}s"), |stem| format!("{stem}ies"));
+    let plural = kind
+        .strip_suffix('y')
+        .filter(|stem| !stem.ends_with('e'))
+        .map_or(format!("{kind}s"), |stem| format!("{stem}ies"));
     let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
     format!("/{}/{version}{scope}/{plural}", if version == "v1" { "api" } else { "apis" })
 }

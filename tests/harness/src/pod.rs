@@ -112,10 +112,8 @@ impl Pod {
         command.args(extra).env_clear();
         for variable in items(&container["env"]) {
             let from_namespace = variable["valueFrom"]["fieldRef"]["fieldPath"] == "metadata.namespace";
-            command.env(
-                text(&variable["name"]),
-                if from_namespace { namespace } else { variable["value"].as_str().expect("a plain value") },
-            );
+            assert!(from_namespace || variable["valueFrom"].is_null(), "the harness knows no such variable");
+            command.env(text(&variable["name"]), if from_namespace { namespace } else { text(&variable["value"]) });
         }
         // An image has CA certificates; these may be where this machine keeps them.
         command.envs(std::env::vars().filter(|(name, _)| name.starts_with("SSL_CERT_")));
