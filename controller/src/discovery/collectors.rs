@@ -10,7 +10,7 @@ use fleet_shared::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Claim, Discoverable, Settings, Vocabulary};
+use super::{Claim, Discoverable, Selection, Settings, Vocabulary};
 use crate::{fleet::RemoteCollector, interned::Text, pipelines::plan::Options};
 
 impl Discoverable for RemoteCollector {
@@ -35,7 +35,7 @@ impl Discoverable for RemoteCollector {
         }
     }
 
-    fn selection(spec: &Self::Spec) -> Result<Box<dyn Fn(&Self) -> bool + Send + Sync + '_>, String> {
+    fn selection(spec: &Self::Spec) -> Result<Selection<'_, Self>, String> {
         let matchers = Matcher::parse_all(&spec.selector.matchers, Reading::Fleet)?;
         let ids: HashSet<&str> = spec.selector.collector_ids.iter().map(String::as_str).collect();
         Ok(Box::new(move |collector| {

@@ -12,12 +12,12 @@ use serde_json::{Value, json};
 use super::{Claim, Discoverable, names};
 use crate::{cluster::Object, interned::Text, pipelines::plan::Options};
 
-/// Who made an object.
+/// Which discovery made an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Maker {
-    ThisDiscovery,
-    AnotherDiscovery,
-    NoDiscovery,
+    This,
+    Another,
+    Nobody,
 }
 
 /// An object of the kind that is imported.
@@ -44,9 +44,9 @@ impl Existing {
         );
         Some(Self {
             maker: match labels.get(marks.name) {
-                None => Maker::NoDiscovery,
-                Some(name) if **name == *discovery.name && same_namespace => Maker::ThisDiscovery,
-                Some(_) => Maker::AnotherDiscovery,
+                None => Maker::Nobody,
+                Some(name) if **name == *discovery.name && same_namespace => Maker::This,
+                Some(_) => Maker::Another,
             },
             claim: T::claim(&meta.key, stored)?,
             marked_stale: annotations.contains_key(marks.stale),
@@ -106,7 +106,7 @@ pub(super) fn compare<'a, 'b, T: Discoverable>(
             .or_else(|| by_key.get(&item.owner(options)?))
             .or_else(|| by_label.get(item.label()));
         let blocker = match stands_for_it {
-            Some(&ours) if ours.maker == Maker::ThisDiscovery => {
+            Some(&ours) if ours.maker == Maker::This => {
                 // Only as it was read: it may have been adopted since.
                 let patch = |spec| json!({"metadata": {"resourceVersion": ours.version}, "spec": spec});
                 let fresh = ours.claim.mirror.as_ref().and_then(|old| item.mirror().filter(|new| *new != **old));
@@ -119,10 +119,10 @@ pub(super) fn compare<'a, 'b, T: Discoverable>(
                 let holder = |name: &str| {
                     let key = Key::new(target, name);
                     let maker = by_key.get(&key).map(|object| object.maker);
-                    Some((key, maker.or(new_names.contains(name).then_some(Maker::ThisDiscovery))?))
+                    Some((key, maker.or(new_names.contains(name).then_some(Maker::This))?))
                 };
                 let [usual, longer] = names::candidates(item.label());
-                let name = if matches!(holder(&usual), Some((_, Maker::ThisDiscovery))) { longer } else { usual };
+                let name = if matches!(holder(&usual), Some((_, Maker::This))) { longer } else { usual };
                 let Some(blocker) = holder(&name) else {
                     new_names.insert(name.clone());
                     found.missing.push((item.id().clone(), name));
@@ -132,9 +132,9 @@ pub(super) fn compare<'a, 'b, T: Discoverable>(
             }
         };
         let reason = match blocker.1 {
-            Maker::ThisDiscovery => ConflictReason::NameSanitizationFailed,
-            Maker::AnotherDiscovery => ConflictReason::OwnedByOtherDiscovery,
-            Maker::NoDiscovery => ConflictReason::NotOwnedByDiscovery,
+            Maker::This => ConflictReason::NameSanitizationFailed,
+            Maker::Another => ConflictReason::OwnedByOtherDiscovery,
+            Maker::Nobody => ConflictReason::NotOwnedByDiscovery,
         };
         found.conflicts.push(Conflict {
             label: item.label().into(),
@@ -143,7 +143,7 @@ pub(super) fn compare<'a, 'b, T: Discoverable>(
             refusal: String::new(),
         });
     }
-    let ours = existing.iter().filter(|object| object.maker == Maker::ThisDiscovery && !object.leaving);
+    let ours = existing.iter().filter(|object| object.maker == Maker::This && !object.leaving);
     (found.current, found.stale) = ours.partition(|object| in_use.contains(&object.key));
     found
 }

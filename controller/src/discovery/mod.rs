@@ -29,6 +29,9 @@ use crate::{
     pipelines::plan::Options,
 };
 
+/// Says whether a discovery wants an item.
+pub type Selection<'a, T> = Box<dyn Fn(&T) -> bool + Send + Sync + 'a>;
+
 /// Something in Fleet that a discovery can import.
 pub trait Discoverable: Item {
     /// The spec of its discovery.
@@ -39,7 +42,7 @@ pub trait Discoverable: Item {
     /// The settings that both kinds of discovery have.
     fn settings(spec: &Self::Spec) -> Settings<'_>;
     /// The test for the items that a discovery wants, or why its selector does not parse.
-    fn selection(spec: &Self::Spec) -> Result<Box<dyn Fn(&Self) -> bool + Send + Sync + '_>, String>;
+    fn selection(spec: &Self::Spec) -> Result<Selection<'_, Self>, String>;
     /// What status calls the item, and what its object is named after.
     fn label(&self) -> &str;
     /// The object that the item itself names as its owner.

@@ -6,7 +6,7 @@ use fleet_shared::{
 };
 use serde_json::{Value, json};
 
-use super::{Claim, Discoverable, Settings, Vocabulary};
+use super::{Claim, Discoverable, Selection, Settings, Vocabulary};
 use crate::{
     fleet::RemotePipeline,
     pipelines::{
@@ -66,7 +66,7 @@ impl Discoverable for RemotePipeline {
         }
     }
 
-    fn selection(spec: &Self::Spec) -> Result<Box<dyn Fn(&Self) -> bool + Send + Sync + '_>, String> {
+    fn selection(spec: &Self::Spec) -> Result<Selection<'_, Self>, String> {
         Ok(Box::new(|pipeline| {
             !pipeline.name.trim().is_empty()
                 && spec.selector.config_type.is_none_or(|language| language == pipeline.language())

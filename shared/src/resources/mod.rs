@@ -2,6 +2,8 @@
 //!
 //! Doc comments on fields become the descriptions that `kubectl explain` shows.
 
+#![allow(clippy::duplicated_attributes, reason = "clippy takes two printer columns of one type for a repeat")]
+
 mod admission_rule;
 mod collector;
 pub mod crds;

@@ -54,7 +54,8 @@ async fn a_standby_takes_over_and_a_leader_that_was_paused_writes_nothing() {
     old.process.signal(Signal::CONT);
 
     assert_eq!(old.process.exit().await.code(), Some(1));
-    assert_eq!((world.fleet.stack().writes(), standby.metric("fleet_controller_leader").await), (2, 1.0));
+    assert_eq!(standby.metric("fleet_controller_leader").await, 1.0);
+    assert_eq!(world.fleet.stack().writes(), 2);
 }
 
 #[tokio::test]

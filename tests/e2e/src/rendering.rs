@@ -151,9 +151,8 @@ async fn no_label_that_a_user_sets_moves_a_selector() {
     for seed in 0..8 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut labels = || {
-            keys.iter()
-                .filter_map(|key| (seed > 0 && random.bool()).then(|| (*key, random.u32(..).to_string())))
-                .collect::<Value>()
+            let chosen: Vec<_> = keys.iter().filter(|_| seed > 0 && random.bool()).collect();
+            chosen.into_iter().map(|key| (*key, random.u32(..).to_string())).collect::<Value>()
         };
         let values = json!({
             "podLabels": labels(), "replicaCount": 2, "podDisruptionBudget": {"enabled": true}, "networkPolicy": {"enabled": true},

@@ -46,7 +46,7 @@ struct GroupKind {
 
 impl<'a> Incoming<'a> {
     /// Reads a body, or gives the refusal for it.
-    pub(super) fn read(body: &'a [u8]) -> Result<Self, Answer> {
+    pub(super) fn read(body: &'a [u8]) -> Result<Self, Box<Answer>> {
         #[derive(Deserialize)]
         struct OnlyUid {
             uid: String,
@@ -55,11 +55,8 @@ impl<'a> Incoming<'a> {
             // Without the UID, the API server would drop the message.
             let uid =
                 serde_json::from_slice::<Review<OnlyUid>>(body).map(|review| review.request.uid).unwrap_or_default();
-            Answer::refusal(
-                uid,
-                400,
-                format!("the body is not an AdmissionReview (line {}, column {})", error.line(), error.column()),
-            )
+            let why = format!("the body is not an AdmissionReview (line {}, column {})", error.line(), error.column());
+            Box::new(Answer::refusal(uid, 400, why))
         })
     }
 

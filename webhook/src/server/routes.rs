@@ -77,7 +77,7 @@ async fn validate(service: Arc<Service>, kind: Kind, path: Arc<str>, body: Body)
         Ok(Err(_)) => unread(StatusCode::PAYLOAD_TOO_LARGE, "the review is cut short, or over the limit of 16 MiB"),
         Ok(Ok(bytes)) => match Incoming::read(&bytes) {
             Ok(incoming) => (StatusCode::OK, service.answer(kind, incoming, bytes.len() > SMALL_BODY).await),
-            Err(refusal) => (if refusal.uid.is_empty() { StatusCode::BAD_REQUEST } else { StatusCode::OK }, refusal),
+            Err(refusal) => (if refusal.uid.is_empty() { StatusCode::BAD_REQUEST } else { StatusCode::OK }, *refusal),
         },
     };
     service.requests.with([&path, code.as_str()]).inc();

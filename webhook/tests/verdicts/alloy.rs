@@ -13,8 +13,8 @@ fn findings(contents: &str) -> Vec<String> {
 fn cases(lines: &str) -> impl Iterator<Item = (String, Value)> {
     lines
         .lines()
-        .map(|line| serde_json::from_str::<Value>(line).unwrap())
-        .map(|case| (case["contents"].as_str().unwrap().into(), case))
+        .map(|line| serde_json::from_str::<Value>(line).expect("a case is JSON"))
+        .map(|case| (case["contents"].as_str().expect("a case has contents").into(), case))
 }
 
 fn error_line(contents: &str) -> Option<usize> {
