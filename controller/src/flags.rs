@@ -107,7 +107,7 @@ impl Flags {
             on.enable_collector_controller || on.enable_policy_controller || on.enable_external_sync_controller;
         let discoveries = on.enable_collector_discovery_controller || on.enable_pipeline_discovery_controller;
         ensure!(
-            on.enable_pipeline_controller || attributes || discoveries,
+            on.enable_pipeline_controller || attributes || discoveries || on.enable_mesh_controller,
             "every controller is off; turn one on with an --enable-* flag"
         );
         ensure!(
@@ -117,6 +117,10 @@ impl Flags {
         ensure!(
             !(self.adopt_existing && on.enable_tenant_policy_enforcement),
             "--adopt-existing would let a tenant take over any pipeline, so it cannot go with --enable-tenant-policy-enforcement"
+        );
+        ensure!(
+            !on.enable_mesh_controller || self.namespaces().is_empty(),
+            "a Mesh spans the cluster, so --enable-mesh-controller cannot go with --watch-namespace"
         );
         Ok(())
     }

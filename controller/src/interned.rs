@@ -106,7 +106,10 @@ impl FromIterator<(Text, Text)> for Attributes {
         let mut entries: Vec<_> = entries.into_iter().collect();
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         entries.dedup_by(|a, b| a.0 == b.0);
-        Self(entries.into())
+        // Shrinking in place would keep the spare room, so they move to a block of the right size.
+        let mut exact = Vec::with_capacity(entries.len());
+        exact.append(&mut entries);
+        Self(exact.into())
     }
 }
 

@@ -13,6 +13,7 @@ pub mod flags;
 pub mod fleet;
 pub mod interned;
 pub mod leader;
+pub mod mesh;
 pub mod pipelines;
 pub mod run;
 pub mod setback;

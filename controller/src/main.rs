@@ -5,10 +5,14 @@ use std::process::ExitCode;
 use fleet_controller::{flags::Flags, run};
 use fleet_shared::startup;
 
+/// Each list is built on one thread and freed on another, which leaves glibc's arenas full of holes.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> anyhow::Result<ExitCode> {
     startup::install_crypto();
     let flags: Flags = startup::flags::parse();
-    // Two threads are enough, and each further one would cost an allocator's arena.
+    // Two threads are enough, and each further one would keep pages of its own.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let code = match &flags.command {
         Some(command) => runtime.block_on(command.run(&flags)),

@@ -17,7 +17,7 @@ use crate::{
     flags::Flags,
     fleet::{Fleet, snapshot::Snapshot},
     leader::Elector,
-    pipelines,
+    mesh, pipelines,
     sources::Sources,
     tally::Tally,
     tenants,
@@ -101,6 +101,9 @@ async fn lead(
         if on.enable_collector_discovery_controller {
             reconcilers.spawn(discovery::run(context.clone(), snapshot, workers.controller_discovery_max_concurrent));
         }
+    }
+    if on.enable_mesh_controller {
+        reconcilers.spawn(mesh::run(context.clone()));
     }
     Err(anyhow!("a reconciler stopped: {:?}", reconcilers.join_next().await))
 }

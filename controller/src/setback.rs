@@ -132,7 +132,7 @@ mod tests {
 
     fn code_in(path: &Path) -> String {
         match path.read_dir() {
-            Ok(_) if path.ends_with("commands") => String::new(),
+            Ok(_) if path.ends_with("commands") || path.ends_with("mesh") => String::new(),
             Ok(entries) => entries.map(|entry| code_in(&entry.unwrap().path())).collect(),
             Err(_) => fs::read_to_string(path).unwrap().split("#[cfg(test)]").next().unwrap().into(),
         }
@@ -140,7 +140,12 @@ mod tests {
 
     #[test]
     fn the_manual_lists_exactly_the_reasons_that_the_code_has() {
-        let mut used = names(&code_in(Path::new("src")), '"');
+        // The mesh's code is full of Kubernetes' own words, so there only what is given as a reason counts.
+        let mesh: String = fs::read_dir("src/mesh").unwrap().map(|entry| code_in(&entry.unwrap().path())).collect();
+        let reasons =
+            ["::waiting(", "::stalled(", "::failed(", "Ok(("].iter().flat_map(|call| mesh.split(call).skip(1));
+        let reasons: String = reasons.filter_map(|rest| rest.split(',').next()).collect();
+        let mut used = names(&(code_in(Path::new("src")) + &reasons), '"');
         let other_words = ["Concurrency", "Delete", "Fleet", "Normal", "Safety", "Sources", "True", "Warning"];
         used.retain(|word| !other_words.contains(&word.as_str()));
         used.extend([super::READY, super::RECONCILING].map(String::from));

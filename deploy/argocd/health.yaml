@@ -12,7 +12,9 @@ data:
           return {status = "Suspended", message = "spec.paused is set"}
         end
         -- A collector that has not registered, or a policy that matches none yet, needs nobody's attention.
-        local by_reason = {NotRegistered = "Healthy", NoMatch = "Healthy", Applying = "Progressing", Frozen = "Suspended"}
+        local by_reason = {
+          NotRegistered = "Healthy", NoMatch = "Healthy", Applying = "Progressing", Installing = "Progressing", Frozen = "Suspended"
+        }
         for _, condition in ipairs(obj.status and obj.status.conditions or {}) do
           if condition.type == "Ready" and condition.observedGeneration == obj.metadata.generation then
             local status = condition.status == "True" and "Healthy" or by_reason[condition.reason] or "Degraded"

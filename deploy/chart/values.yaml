@@ -76,6 +76,9 @@ controllers:
     enabled: true
     # -- Discoveries that poll at once.
     maxConcurrent: 1
+  mesh:
+    # -- Install Meshes and inject sidecars. Alpha. It gives the controller rights that equal cluster-admin.
+    enabled: false
   tenantPolicy:
     # -- Enforce TenantPolicies at admission.
     enabled: false
@@ -91,6 +94,15 @@ image:
   pullPolicy: IfNotPresent
 # -- Pull secrets of both Deployments.
 imagePullSecrets: []
+registryCredentials:
+  # -- A registry for which to make the pull secret `<release>-registry`. Both Deployments use it, and a Mesh can.
+  server: ""
+  # -- The user name there.
+  username: ""
+  # -- Its password.
+  password: ""
+# -- Leave user and group IDs to OpenShift, whose restricted-v2 refuses fixed ones.
+openShift: false
 
 # -- Controller replicas. One leads; the others stand by.
 replicaCount: 1

@@ -283,6 +283,7 @@ spec:
             - --enable-http2=false
             - --zap-log-level=info
             - --enable-tenant-policy-enforcement=false
+            - --enable-mesh-controller=false
             - --fleet-credentials-dir=/etc/fleet/credentials
             - --fleet-api-rps=3
             - --fleet-api-burst=50
@@ -401,6 +402,7 @@ spec:
             - --enable-http2=false
             - --zap-log-level=info
             - --enable-tenant-policy-enforcement=false
+            - --enable-mesh-controller=false
             - --webhook-port=9443
             - --webhook-cert-path=/etc/fleet/certificate
             - --shutdown-delay=5s
@@ -527,6 +529,28 @@ webhooks:
       - apiGroups: [fleetmanagement.grafana.com]
         apiVersions: [v1alpha1]
         resources: [externalattributesyncs]
+        operations: [CREATE, UPDATE]
+    matchConditions:
+      - name: spec-or-steering-changes
+        expression: >-
+          request.operation != 'UPDATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
+          ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
+          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+  - name: vmesh.kb.io
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        namespace: "fleet-management-system"
+        name: fleet-management-operator-webhook
+        port: 443
+        path: /validate-fleetmanagement-grafana-com-v1alpha1-mesh
+    rules:
+      - apiGroups: [fleetmanagement.grafana.com]
+        apiVersions: [v1alpha1]
+        resources: [meshes]
         operations: [CREATE, UPDATE]
     matchConditions:
       - name: spec-or-steering-changes

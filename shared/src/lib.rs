@@ -8,6 +8,7 @@ pub mod duration;
 pub mod generated;
 pub mod manifests;
 pub mod matchers;
+pub mod mesh;
 pub mod resources;
 pub mod schedule;
 pub mod sql;

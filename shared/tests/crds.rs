@@ -41,7 +41,7 @@ fn rows(path: &str, schema: &Value, page: &mut String) {
         facts.extend(field.get("default").map(|default| format!("default `{default}`")));
         let about = field["description"].as_str().unwrap_or_default().replace('\n', " ");
         *page += &format!("| `{path}` | {} | {about} |\n", facts.join("; "));
-        if !["conditions", "namespaceSelector"].contains(&name.as_str()) {
+        if !["conditions", "namespaceSelector", "resources", "tolerations"].contains(&name.as_str()) {
             rows(&format!("{path}."), field, page);
             rows(&format!("{path}[]."), list, page);
         }

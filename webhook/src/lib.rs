@@ -5,6 +5,7 @@ pub mod admission;
 pub mod contents;
 pub mod findings;
 pub mod flags;
+pub mod injection;
 pub mod labels;
 pub mod lint;
 pub mod rules;

@@ -9,6 +9,10 @@ use fleet_webhook::{
     labels, lint, server,
 };
 
+/// A review is hundreds of small allocations.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> anyhow::Result<ExitCode> {
     startup::install_crypto();
     let flags: Flags = startup::flags::parse();

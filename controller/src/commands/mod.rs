@@ -1,5 +1,6 @@
-//! The commands that only read: `plan`, `export` and `explain`.
+//! The commands besides reconciling: `plan`, `export`, `explain` and `doctor`.
 
+mod doctor;
 mod explain;
 mod export;
 mod forecast;
@@ -36,6 +37,8 @@ pub enum Command {
         /// The ID that the collector has in Fleet
         collector_id: String,
     },
+    /// Check the CRDs, the webhook, RBAC, Fleet's URL and the token. Exits 1 if a check fails
+    Doctor(doctor::DoctorOptions),
 }
 
 /// What a command prints, and its exit code.
@@ -52,11 +55,12 @@ impl Command {
     }
 
     async fn output(&self, flags: &Flags) -> Result<Output> {
-        let fleet = Fleet::new(&flags.fleet, &Metrics::default())?;
+        let fleet = || Fleet::new(&flags.fleet, &Metrics::default());
         match self {
-            Self::Plan(options) => plan::run(options, flags, &fleet).await,
-            Self::Export(options) => export::run(options, &fleet).await,
-            Self::Explain { collector_id } => explain::run(collector_id, flags, &fleet).await,
+            Self::Plan(options) => plan::run(options, flags, &fleet()?).await,
+            Self::Export(options) => export::run(options, &fleet()?).await,
+            Self::Explain { collector_id } => explain::run(collector_id, flags, &fleet()?).await,
+            Self::Doctor(options) => Ok(doctor::run(options, flags).await),
         }
     }
 }

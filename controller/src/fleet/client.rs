@@ -1,6 +1,7 @@
 //! Connect's unary protocol over HTTP.
 
 use std::{
+    io::{self, Read},
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
@@ -12,10 +13,12 @@ use fleet_shared::{
     duration,
     startup::metrics::{Counters, Histograms, Metrics},
 };
+use futures::TryStreamExt;
 use prometheus_client::metrics::histogram::Histogram;
 use reqwest::{Certificate, StatusCode, header::RETRY_AFTER, redirect};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::Instant;
+use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::{
     Fault, FleetError,
@@ -24,7 +27,8 @@ use super::{
 };
 
 /// The largest answer, after decompression. A list of 300,000 collectors is about 200 MB.
-const MAX_ANSWER: usize = 512 << 20;
+const MAX_ANSWER: u64 = 512 << 20;
+const MAX_ERROR: usize = 1 << 20;
 
 /// How to reach Fleet.
 #[derive(Args, Clone, Debug)]
@@ -129,7 +133,7 @@ impl Fleet {
         last_good.clone()
     }
 
-    pub(super) async fn write<T: DeserializeOwned + Send + 'static>(
+    pub(crate) async fn write<T: DeserializeOwned + Send + 'static>(
         &self,
         turn: Turn,
         procedure: &str,
@@ -178,23 +182,16 @@ impl Fleet {
         let call =
             call.basic_auth(&credentials.username, Some(&credentials.password)).header("Connect-Protocol-Version", "1");
         let mut response = call.json(request).send().await.map_err(FleetError::of_transport)?;
+        if response.status() == StatusCode::OK {
+            return parse(response).await;
+        }
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(FleetError::of_transport)? {
-            if body.len() + chunk.len() > MAX_ANSWER {
-                return Err(FleetError::garbled("over 512 MiB"));
-            }
+        while body.len() < MAX_ERROR
+            && let Some(chunk) = response.chunk().await.map_err(FleetError::of_transport)?
+        {
             body.extend_from_slice(&chunk);
         }
-        if response.status() == StatusCode::OK {
-            // A large list takes long enough to hold up every other task of this thread.
-            let parsed = tokio::task::spawn_blocking(move || serde_json::from_slice(&body))
-                .await
-                .map_err(FleetError::garbled)?;
-            return parsed.map_err(|error| {
-                FleetError::garbled(format_args!("line {}, column {}", error.line(), error.column()))
-            });
-        }
-        let mut text = String::from_utf8_lossy(&body[..body.len().min(1 << 20)]).into_owned();
+        let mut text = String::from_utf8_lossy(&body).into_owned();
         // A proxy's error page can repeat the request. A very short password would match ordinary words.
         if credentials.password.len() >= 8 {
             let basic = base64::Engine::encode(
@@ -210,6 +207,23 @@ impl Fleet {
         }
         Err(error)
     }
+}
+
+/// Parses an answer as it arrives. The text of a large list would take more memory than its items do.
+async fn parse<T: DeserializeOwned + Send + 'static>(response: reqwest::Response) -> Result<T, FleetError> {
+    let bytes = StreamReader::new(response.bytes_stream().map_err(io::Error::other));
+    let mut body = SyncIoBridge::new(bytes).take(MAX_ANSWER);
+    let read = move || {
+        serde_json::from_reader(io::BufReader::with_capacity(64 << 10, &mut body)).map_err(|error| {
+            let place = format!("line {}, column {}", error.line(), error.column());
+            match io::Error::from(error).downcast() {
+                Ok(transport) => FleetError::of_transport(transport),
+                Err(_) if body.limit() == 0 => FleetError::garbled("over 512 MiB"),
+                Err(_) => FleetError::garbled(place),
+            }
+        })
+    };
+    tokio::task::spawn_blocking(read).await.map_err(FleetError::garbled)?
 }
 
 /// `Retry-After` is a number of seconds or a date.

@@ -15,7 +15,7 @@ use super::{
 use crate::{interned::Text, setback::backoff};
 
 /// How far a list may lag behind a write that Fleet has acknowledged.
-const LAG: Duration = Duration::from_secs(2);
+pub const LAG: Duration = Duration::from_secs(2);
 /// The least time between lists, however often one is asked for.
 const MIN_GAP: Duration = Duration::from_millis(500);
 

@@ -54,6 +54,7 @@ spec:
                   - PipelineDiscovery
                   - TenantPolicy
                   - AdmissionRule
+                  - Mesh
                   type: string
                 maxItems: 16
                 minItems: 1

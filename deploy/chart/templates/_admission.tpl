@@ -32,13 +32,18 @@ clientConfig:
     path: {{ last . }}
 {{- end }}
 
-{{/* An entry for other people's kinds, which can never block a cluster. Takes (list $ path kinds). */}}
-{{- define "fleet.labelCall" -}}
-{{- include "fleet.call" (initial .) }}
+{{/* An entry for other people's kinds, which can never block a cluster. Takes (list $ path). */}}
+{{- define "fleet.foreignCall" -}}
+{{- include "fleet.call" . }}
 failurePolicy: Ignore
 namespaceSelector:
   matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, {{ quote (first .).Release.Namespace }}]}
+{{- end }}
+
+{{/* Takes (list $ path kinds). */}}
+{{- define "fleet.labelCall" -}}
+{{- include "fleet.foreignCall" (initial .) }}
 rules:
   {{- range last . }}
   - {apiGroups: [{{ quote .group }}], apiVersions: ["*"], resources: [{{ quote .resource }}], operations: [CREATE, UPDATE]}

@@ -1,9 +1,17 @@
 {{/* What the pods of both Deployments have in common. */}}
 
+{{/* Takes (list $ securityContext). */}}
+{{- define "fleet.security" -}}
+{{- ternary (omit (last .) "runAsUser" "runAsGroup" "fsGroup") (last .) (first .).Values.openShift | toJson }}
+{{- end }}
+
 {{- define "fleet.podSettings" -}}
 terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
 {{- $settings := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
-{{- range $name, $value := set $settings "securityContext" .Values.podSecurityContext }}
+{{- if .Values.registryCredentials.server }}
+{{- $_ := set $settings "imagePullSecrets" (append .Values.imagePullSecrets (dict "name" (printf "%s-registry" (include "fleet.fullname" .)))) }}
+{{- end }}
+{{- range $name, $value := set $settings "securityContext" (include "fleet.security" (list . .Values.podSecurityContext) | fromJson) }}
 {{- if $value }}
 {{ dict $name $value | toYaml }}
 {{- end }}
@@ -17,11 +25,12 @@ terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
 - --enable-http2={{ .Values.enableHTTP2 }}
 - --zap-log-level={{ .Values.logging.level }}
 - --enable-tenant-policy-enforcement={{ .Values.controllers.tenantPolicy.enabled }}
+- --enable-mesh-controller={{ .Values.controllers.mesh.enabled }}
 {{- end }}
 
 {{/* Ends inside the list of ports. */}}
 {{- define "fleet.containerSettings" -}}
-securityContext: {{ toJson .Values.securityContext }}
+securityContext: {{ include "fleet.security" (list . .Values.securityContext) }}
 terminationMessagePolicy: FallbackToLogsOnError
 startupProbe:
   httpGet: {path: /healthz, port: health}

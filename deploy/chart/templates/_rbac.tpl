@@ -69,7 +69,31 @@ subjects:
 {{- end }}
 {{- end }}
 
+{{- define "fleet.meshRules" }}
+{{- $write := "get, list, watch, create, patch, delete" }}
+{{- include "fleet.reconciles" "meshes" }}
+{{- include "fleet.rule" (list "pipelines" $write) }}
+- {apiGroups: [""], resources: [configmaps, secrets, serviceaccounts, services], verbs: [{{ $write }}]}
+- {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [{{ $write }}]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [{{ $write }}]}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, clusterrolebindings], verbs: [{{ $write }}]}
+- {apiGroups: [storage.k8s.io], resources: [csidrivers], verbs: [{{ $write }}]}
+- {apiGroups: [spire.spiffe.io], resources: [clusterspiffeids], verbs: [{{ $write }}]}
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+{{- /* The controller can grant only what it holds. These are the rights of the agents and of SPIRE. */}}
+- {apiGroups: [""], resources: [endpoints, nodes, pods], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [nodes/proxy], verbs: [get]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
+- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+{{- if .Values.openShift }}
+- {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [privileged], verbs: [use]}
+{{- end }}
+{{- end }}
+
 {{- define "fleet.clusterRules" }}
+{{- if .Values.controllers.mesh.enabled }}
+{{- include "fleet.meshRules" . }}
+{{- end }}
 {{- if not .Values.watchNamespaces }}
 {{- include "fleet.namespacedRules" . }}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
@@ -87,6 +111,9 @@ subjects:
 
 {{- define "fleet.webhookRules" }}
 {{- include "fleet.rule" (list "admissionrules, tenantpolicies" "list, watch") }}
+{{- if .Values.controllers.mesh.enabled }}
+{{- include "fleet.rule" (list "meshes" "list, watch") }}
+{{- end }}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 {{- include "fleet.metricsRules" . }}

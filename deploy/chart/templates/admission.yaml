@@ -34,20 +34,31 @@ webhooks:
 {{- if $guard.enabled }}
   - name: labels.fleetmanagement.grafana.com
     {{- include "fleet.labelCall" (list . "/validate-labels" $guard.kinds) | nindent 4 }}
-{{- with $guard.strip }}
-{{- $stripped := list }}
-{{- range $guard.kinds }}
-{{- if has (printf "%s/%s" .group .kind) $guard.strip }}{{ $stripped = append $stripped . }}{{ end }}
 {{- end }}
-{{- if ne (len $stripped) (len (uniq .)) }}{{ fail "each of labelGuard.strip must be the GROUP/KIND of one of labelGuard.kinds" }}{{ end }}
+{{- if or $guard.strip .Values.controllers.mesh.enabled }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  {{- include "fleet.admissionMetadata" (list $ "mutating") | nindent 2 }}
+  {{- include "fleet.admissionMetadata" (list . "mutating") | nindent 2 }}
 webhooks:
+  {{- with $guard.strip }}
+  {{- $stripped := list }}
+  {{- range $guard.kinds }}
+  {{- if has (printf "%s/%s" .group .kind) $guard.strip }}{{ $stripped = append $stripped . }}{{ end }}
+  {{- end }}
+  {{- if ne (len $stripped) (len (uniq .)) }}{{ fail "each of labelGuard.strip must be the GROUP/KIND of one of labelGuard.kinds" }}{{ end }}
   - name: steady-labels.fleetmanagement.grafana.com
     reinvocationPolicy: IfNeeded
     {{- include "fleet.labelCall" (list $ "/mutate-labels" $stripped) | nindent 4 }}
-{{- end }}
+  {{- end }}
+  {{- if .Values.controllers.mesh.enabled }}
+  - name: sidecar.fleetmanagement.grafana.com
+    reinvocationPolicy: IfNeeded
+    {{- include "fleet.foreignCall" (list . "/mutate-pods") | nindent 4 }}
+    objectSelector:
+      matchLabels: {fleetmanagement.grafana.com/inject: "true"}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  {{- end }}
 {{- end }}

@@ -8,7 +8,7 @@ const SHAPE: &str = "write it as name=\"value\", with =, !=, =~ or !~";
 
 /// Characters that Alertmanager allows only inside quotes.
 pub(super) fn is_reserved(c: char) -> bool {
-    c.is_whitespace() || "{}!=~,\\\"'`".contains(c)
+    !c.is_ascii_alphanumeric() && (c.is_whitespace() || "{}!=~,\\\"'`".contains(c))
 }
 
 fn operator(text: &str) -> Option<(Operator, &str)> {
@@ -23,7 +23,8 @@ pub(super) fn utf8(text: &str) -> Result<Parts, String> {
     if let Some(inner) = text.strip_prefix('{') {
         text = inner.strip_suffix('}').ok_or("the { is never closed")?.trim();
     }
-    let (name, rest) = word(text)?.filter(|(name, _)| !name.is_empty()).ok_or(format!("it has no name; {SHAPE}"))?;
+    let (name, rest) =
+        word(text)?.filter(|(name, _)| !name.is_empty()).ok_or_else(|| format!("it has no name; {SHAPE}"))?;
     let (operator, rest) = operator(rest).ok_or_else(|| format!("no operator follows the name; {SHAPE}"))?;
     let (value, rest) = word(rest)?.ok_or_else(|| match rest.chars().next() {
         None => "it has no value; write \"\" for the empty one".to_owned(),

@@ -22,6 +22,14 @@ pub(super) struct Pattern {
 impl Pattern {
     pub(super) fn new(go: &str, anchored: bool) -> Result<Self, String> {
         let invalid = |why: String| format!("the regular expression is not valid: {why}");
+        let finish = |source: String| Self {
+            source: if anchored { format!("^(?:{source})$") } else { source },
+            compiled: OnceLock::new(),
+        };
+        // Most are a choice of words, which every syntax reads alike and none refuses.
+        if go.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"|_-./:".contains(&byte)) {
+            return Ok(finish(go.into()));
+        }
         let rewritten = rewrite(go).map_err(invalid)?;
         let tree = regex_syntax::parse(&rewritten).map_err(|error| match error {
             regex_syntax::Error::Parse(error) => invalid(error.kind().to_string()),
@@ -31,8 +39,7 @@ impl Pattern {
         if repeats(&tree) > MAX_REPEAT {
             return Err(invalid(format!("it repeats more than {MAX_REPEAT} times")));
         }
-        let source = if anchored { format!("^(?:{rewritten})$") } else { rewritten };
-        let pattern = Self { source, compiled: OnceLock::new() };
+        let pattern = finish(rewritten);
         // Only Unicode classes can outgrow the compiler's size limit within a matcher's length.
         if (go.contains(r"\p") || go.contains(r"\P") || repeats(&tree) > 100) && pattern.regex().is_none() {
             return Err(invalid("it is too large to compile".into()));

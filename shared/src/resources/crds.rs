@@ -17,6 +17,7 @@ pub fn definition(kind: Kind) -> Value {
         Kind::PipelineDiscovery => PipelineDiscovery::crd(),
         Kind::TenantPolicy => TenantPolicy::crd(),
         Kind::AdmissionRule => AdmissionRule::crd(),
+        Kind::Mesh => Mesh::crd(),
     });
     if let Some(schema) = crd.pointer_mut(SCHEMA) {
         forbid_null(schema);

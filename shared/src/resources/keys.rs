@@ -16,6 +16,18 @@ pub const FLEET_COLLECTOR_ID: &str = key!("fleet-collector-id");
 pub const RECONCILE_REQUESTED_AT: &str = key!("reconcile-requested-at");
 /// On any object: `true` exempts it from the label guard.
 pub const ALLOW_VOLATILE_LABELS: &str = key!("allow-volatile-labels");
+/// Label on a pod: `true` asks for a sidecar.
+pub const INJECT: &str = key!("inject");
+/// On a Deployment or StatefulSet: the number or name of the port at which its pods serve metrics.
+pub const METRICS_PORT: &str = key!("metrics-port");
+/// Beside it: their path, if that is not `/metrics`.
+pub const METRICS_PATH: &str = key!("metrics-path");
+/// Label on what a Mesh has made: its name.
+pub const MESH: &str = key!("mesh");
+/// Label on a pod that has an identity from SPIRE: its Mesh's name.
+pub const IDENTITY: &str = key!("identity");
+/// On what a Mesh has made: a hash of what it was made from.
+pub const CONFIG_HASH: &str = key!("config-hash");
 /// The annotations that change what the controller does to Fleet.
 pub const STEERING: [&str; 2] = [IMPORT_MODE, FLEET_PIPELINE_ID];
 

@@ -21,11 +21,12 @@ pub enum Kind {
     PipelineDiscovery,
     TenantPolicy,
     AdmissionRule,
+    Mesh,
 }
 
 impl Kind {
     /// Every kind.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Pipeline,
         Self::Collector,
         Self::RemoteAttributePolicy,
@@ -34,6 +35,7 @@ impl Kind {
         Self::PipelineDiscovery,
         Self::TenantPolicy,
         Self::AdmissionRule,
+        Self::Mesh,
     ];
 
     fn names(self) -> (&'static str, &'static str) {
@@ -46,6 +48,7 @@ impl Kind {
             Self::PipelineDiscovery => ("PipelineDiscovery", "pipelinediscoveries"),
             Self::TenantPolicy => ("TenantPolicy", "tenantpolicies"),
             Self::AdmissionRule => ("AdmissionRule", "admissionrules"),
+            Self::Mesh => ("Mesh", "meshes"),
         }
     }
 
@@ -66,7 +69,7 @@ impl Kind {
 
     /// Whether objects of this kind live in a namespace.
     pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::TenantPolicy | Self::AdmissionRule)
+        !matches!(self, Self::TenantPolicy | Self::AdmissionRule | Self::Mesh)
     }
 
     /// Where the API server keeps this kind.

@@ -52,6 +52,9 @@ pub struct ControllerSwitches {
     /// Run PipelineDiscoveries
     #[arg(long, global = true)]
     pub enable_pipeline_discovery_controller: bool,
+    /// Install Meshes, and inject their sidecars
+    #[arg(long, global = true)]
+    pub enable_mesh_controller: bool,
     /// Enforce TenantPolicies at admission
     #[arg(long, global = true)]
     pub enable_tenant_policy_enforcement: bool,

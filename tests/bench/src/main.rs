@@ -2,6 +2,7 @@
 
 mod attributes;
 mod brake;
+mod campaign;
 mod discovery;
 mod pipelines;
 mod planning;
@@ -37,6 +38,18 @@ enum Benchmark {
     Brake,
     /// Planning alone, in memory
     Planning,
+    /// Random edits and faults, and then the invariants. Exits 1 on a violation
+    Campaign {
+        /// The first seed
+        #[arg(long, default_value_t = 0)]
+        first: u64,
+        /// How many seeds
+        #[arg(long, default_value_t = 200)]
+        seeds: u64,
+        /// How many clusters run at once
+        #[arg(long, default_value_t = 6)]
+        worlds: usize,
+    },
 }
 
 /// Prints one figure beside what it is compared with.
@@ -51,6 +64,11 @@ async fn main() {
         Benchmark::Pipelines => pipelines::run().await,
         Benchmark::Discovery { collectors } => discovery::run(collectors).await,
         Benchmark::Brake => brake::run().await,
+        Benchmark::Campaign { first, seeds, worlds } => {
+            if !campaign::run(first..first + seeds, worlds).await {
+                std::process::exit(1);
+            }
+        }
         Benchmark::Planning => planning::run(),
         Benchmark::Attributes { collectors, rest } => {
             for size in collectors {

@@ -52,7 +52,7 @@ pub(crate) fn run() {
             }
             let (calls, took) = (queue.calls(), began.elapsed());
             let case = format!("{size} collectors, 1,000 policies, {expressions} without an equality");
-            row(&case, format!("{took:.0?}, {calls} batches"), format!("{:.1?} a collector", took / size));
+            row(&case, format!("{took:.1?}, {calls} batches"), format!("{:.1?} a collector", took / size));
         }
     }
 }

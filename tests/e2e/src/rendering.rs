@@ -10,7 +10,7 @@ use fleet_shared::{generated::assert_current, manifests, yaml::Node};
 
 use crate::prelude::*;
 
-async fn program(path: std::path::PathBuf, arguments: &str, input: &str) -> Ran {
+pub(crate) async fn program(path: std::path::PathBuf, arguments: &str, input: &str) -> Ran {
     let mut command = Command::new(path);
     command.current_dir(workspace()).args(arguments.split_whitespace());
     run(command, input).await
@@ -22,11 +22,11 @@ async fn render(values: Value) -> Ran {
     program(tool("helm"), &format!("template {RELEASE} deploy/chart --values - {named}"), &values.to_string()).await
 }
 
-fn objects(yaml: &str) -> Vec<Value> {
+pub(crate) fn objects(yaml: &str) -> Vec<Value> {
     manifests::objects(yaml).unwrap().iter().map(Node::to_json).collect()
 }
 
-fn read(path: &str) -> String {
+pub(crate) fn read(path: &str) -> String {
     fs::read_to_string(workspace().join(path)).unwrap()
 }
 
@@ -102,6 +102,11 @@ async fn misspelt_and_contradictory_values_are_named() {
         (json!({"adoptExisting": true, "controllers": {"tenantPolicy": {"enabled": true}}}), "adoptExisting"),
         (json!({"controllers": {"collectorDiscovery": {"enabled": true}}}), "needs controllers.collector.enabled"),
         (json!({"watchNamespaces": ["a"]}), "needs clusterId"),
+        (
+            json!({"watchNamespaces": ["a"], "clusterId": "c", "controllers": {"mesh": {"enabled": true}}}),
+            "spans the cluster",
+        ),
+        (json!({"registryCredentials": {"username": "me"}}), "registryCredentials.server"),
         (json!({"webhook": {"certDir": "/c"}}), "webhook.certDir"),
         (json!({"webhook": {"certManager": {"enabled": false}}}), "webhook.caBundle"),
         (json!({"webhook": {"autoscaling": {"enabled": true, "minReplicas": 9}}}), "minReplicas"),
@@ -123,6 +128,20 @@ async fn both_spellings_of_the_go_charts_values_mean_the_same() {
         render(json!({"fleetManagement": {"existingSecret": {"name": "mine"}, "apiBurst": 7}})).await.ok(),
         plain
     );
+}
+
+#[tokio::test]
+async fn a_mesh_costs_no_rights_while_it_is_off_and_is_in_no_aggregated_role() {
+    for on in [false, true] {
+        let rendered = objects(&render(json!({"controllers": {"mesh": {"enabled": on}}})).await.ok());
+        let roles = rendered.iter().filter(|object| object["kind"] == "ClusterRole");
+        let having = roles.filter(|role| {
+            ["meshes", "daemonsets", "secrets"].iter().any(|word| role["rules"].to_string().contains(word))
+        });
+        let names: Vec<_> =
+            having.map(|role| role["metadata"]["name"].as_str().unwrap().replace(RELEASE, "")).collect();
+        assert_eq!(names, if on { &["-manager-role", "-webhook-role"][..] } else { &[] });
+    }
 }
 
 /// Every selector in a value, with its path.

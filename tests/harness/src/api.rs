@@ -35,7 +35,7 @@ pub fn collection(object: &Value) -> String {
     let plural = kind
         .strip_suffix('y')
         .filter(|stem| !stem.ends_with('e'))
-        .map_or(format!("{kind}s"), |stem| format!("{stem}ies"));
+        .map_or(format!("{kind}{}", if kind.ends_with("sh") { "es" } else { "s" }), |stem| format!("{stem}ies"));
     let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
     format!("/{}/{version}{scope}/{plural}", if version == "v1" { "api" } else { "apis" })
 }
@@ -149,10 +149,14 @@ impl Api {
     }
 
     /// Merges `status` into an object's status, as another controller would.
-    pub async fn set_status(&self, object: &Value, status: Value) {
+    pub async fn try_set_status(&self, object: &Value, status: Value) -> Outcome {
         self.send(Method::PATCH, &format!("{}/status", path(object)), "merge-patch+json", &json!({"status": status}))
             .await
-            .expect("the status is valid");
+    }
+
+    /// The same, for a status that must be taken.
+    pub async fn set_status(&self, object: &Value, status: Value) {
+        self.try_set_status(object, status).await.expect("the status is valid");
     }
 
     /// Asks for an object's deletion.

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use crate::{
     api::Api,
     certificates::Authority,
-    process::{self, Process, Ran, free_port},
+    process::{self, Process, Ran, Signal, free_port},
     tools::{tool, workspace},
     wait::until,
 };
@@ -16,6 +16,8 @@ use crate::{
 /// Each user's token is its name.
 const USERS: &str = "admin,admin,1,system:masters\nalice,alice,2,team-a\nbob,bob,3,team-b\n\
     manager,system:kube-controller-manager,4,system:masters\n";
+
+const SERVER_LOG: &str = "kube-apiserver.log";
 
 /// A control plane with no nodes. Dropping it stops it and removes its files.
 #[derive(Debug)]
@@ -26,6 +28,7 @@ pub struct Cluster {
     pub authority: Authority,
     /// The API server's process.
     pub server: Process,
+    serve: Command,
     others: Vec<Process>,
     folder: TempDir,
 }
@@ -38,7 +41,8 @@ impl Cluster {
             (TempDir::with_prefix("fleet-cluster-").expect("a temporary folder"), Authority::default());
         let (serving, accounts) = (authority.issue(&[]), authority.issue(&[]));
         let writes = json!({"level": "Metadata", "verbs": ["create", "update", "patch", "delete"], "userGroups": ["system:serviceaccounts", "team-a"]});
-        let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [writes]});
+        let leases = json!({"level": "None", "resources": [{"group": "coordination.k8s.io"}]});
+        let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [leases, writes]});
         let files = [
             ("ca.crt", authority.pem()),
             ("tls.crt", serving.certificate),
@@ -53,42 +57,51 @@ impl Cluster {
             .for_each(|(name, text)| fs::write(folder.path().join(name), text).expect("the folder is writable"));
 
         let [store, peer, port] = [(); 3].map(|()| free_port());
-        let start = |program: PathBuf, arguments: String, log: &str| {
-            Process::start(
-                Command::new(program).current_dir(&folder).args(arguments.split_whitespace()),
-                &folder.path().join(log),
-            )
+        let command = |program: PathBuf, arguments: String| {
+            let mut command = Command::new(program);
+            command.current_dir(&folder).args(arguments.split_whitespace());
+            command
         };
-        let etcd = start(
+        let mut etcd = command(
             etcd,
             format!(
                 "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=10 --election-timeout=100 --listen-peer-urls=http://127.0.0.1:{peer}
                  --listen-client-urls=http://127.0.0.1:{store} --advertise-client-urls=http://127.0.0.1:{store}"
             ),
-            "etcd.log",
         );
-        let mut server = start(
+        let mut serve = command(
             apiserver,
             format!(
                 "--etcd-servers=http://127.0.0.1:{store} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port}
                  --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=users.csv --authorization-mode=RBAC
                  --service-account-issuer=https://kubernetes.default.svc --service-account-key-file=accounts.crt
                  --service-account-signing-key-file=accounts.key --service-cluster-ip-range=10.0.0.0/24
-                 --endpoint-reconciler-type=none --audit-policy-file=audit.json --audit-log-path=audit.log --audit-log-maxsize=2000"
+                 --endpoint-reconciler-type=none --allow-privileged --audit-policy-file=audit.json --audit-log-path=audit.log --audit-log-maxsize=2000"
             ),
-            "kube-apiserver.log",
         );
         let api = Api::new(authority.client().build().expect("a client"), format!("https://127.0.0.1:{port}"));
-        until("the API server", async || {
-            server.assert_running();
-            api.fetch("/readyz")
-                .await
-                .and(api.fetch("/api/v1/namespaces/default").await)
-                .and(api.fetch("/api/v1/namespaces/kube-system").await)
-                .ok()
-        })
-        .await;
-        Self { api, authority, server, others: vec![etcd], folder }
+        let others = vec![Process::start(&mut etcd, &folder.path().join("etcd.log"))];
+        let server = Process::start(&mut serve, &folder.path().join(SERVER_LOG));
+        let mut cluster = Self { api, authority, server, serve, others, folder };
+        cluster.until_serving().await;
+        cluster
+    }
+
+    async fn until_serving(&mut self) {
+        for path in ["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"] {
+            until("the API server", async || {
+                self.server.assert_running();
+                self.api.fetch(path).await.ok()
+            })
+            .await;
+        }
+    }
+
+    /// Kills the API server, and starts it again on the same data.
+    pub async fn restart_server(&mut self) {
+        self.server.stop(Signal::KILL);
+        self.server = Process::start(&mut self.serve, &self.folder.path().join(SERVER_LOG));
+        self.until_serving().await;
     }
 
     /// A path in this cluster's temporary folder.
@@ -151,9 +164,14 @@ impl Cluster {
         log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
+    /// Grows with each entry of the audit log, and is cheap to ask for.
+    pub fn audit_bytes(&self) -> u64 {
+        fs::metadata(self.path("audit.log")).map_or(0, |file| file.len())
+    }
+
     /// Every write that a service account has tried, the Lease's aside, as `verb path`.
     pub fn operator_writes(&self) -> Vec<String> {
-        let counts = |entry: &Value| entry["objectRef"]["resource"] != "leases" && entry["user"]["username"] != "alice";
+        let counts = |entry: &Value| entry["user"]["username"] != "alice";
         self.audit()
             .into_iter()
             .filter(counts)

@@ -3,6 +3,7 @@
 //! cert-manager, and the simulator for Fleet.
 
 pub mod api;
+pub mod campaign;
 pub mod certificates;
 pub mod cluster;
 pub mod databases;

@@ -42,7 +42,11 @@ impl Vary for Value {
 /// An object of one of our kinds, in the namespace `default` if the kind has one.
 pub fn object(kind: &str, name: &str, spec: Value) -> Value {
     let object = json!({"apiVersion": "fleetmanagement.grafana.com/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
-    if matches!(kind, "TenantPolicy" | "AdmissionRule") { object } else { object.with("metadata.namespace", "default") }
+    if matches!(kind, "TenantPolicy" | "AdmissionRule" | "Mesh") {
+        object
+    } else {
+        object.with("metadata.namespace", "default")
+    }
 }
 
 /// An object of a core kind, with nothing but its name.

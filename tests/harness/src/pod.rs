@@ -155,16 +155,22 @@ impl Pod {
         self.volumes.project(cluster).await;
     }
 
-    /// The sum of the samples whose line starts with `series`.
-    pub async fn metric(&self, series: &str) -> f64 {
+    /// Its page of metrics.
+    pub async fn metrics(&self) -> String {
         let answer = self
             .http
             .get(format!("http://127.0.0.1:{}/metrics", self.metrics_port))
             .send()
             .await
             .expect("metrics are served");
-        let page = answer.text().await.expect("metrics are text");
-        page.lines()
+        answer.text().await.expect("metrics are text")
+    }
+
+    /// The sum of the samples whose line starts with `series`.
+    pub async fn metric(&self, series: &str) -> f64 {
+        self.metrics()
+            .await
+            .lines()
             .filter(|line| line.starts_with(series))
             .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
             .sum()

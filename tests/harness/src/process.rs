@@ -104,9 +104,14 @@ impl Process {
         until("the process to exit", async || self.child.try_wait().expect("the process is ours")).await
     }
 
+    /// Whether the process has ended.
+    pub fn has_exited(&mut self) -> bool {
+        self.child.try_wait().expect("the process is ours").is_some()
+    }
+
     /// Fails, with the log, if the process has ended.
     pub fn assert_running(&mut self) {
-        assert!(self.child.try_wait().expect("the process is ours").is_none(), "it has exited:\n{}", self.log());
+        assert!(!self.has_exited(), "it has exited:\n{}", self.log());
     }
 
     /// Everything that it has printed.

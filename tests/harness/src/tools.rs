@@ -16,7 +16,11 @@ const SETS: [(&str, &[&str], &[&str]); 3] = [
         &["etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm"],
     ),
     ("databases", &["postgresql", "mysql-server"], &["initdb", "postgres", "mysqld"]),
-    ("operations", &["prometheus", "helm-docs 1.14.*", "lua"], &["prometheus", "helm-docs", "lua"]),
+    (
+        "operations",
+        &["prometheus", "helm-docs 1.14.*", "lua", "cue 0.16.*"],
+        &["prometheus", "helm-docs", "lua", "cue"],
+    ),
 ];
 
 /// The root of the checkout.
@@ -59,12 +63,14 @@ pub fn tool(program: &str) -> PathBuf {
     let (name, packages, _) =
         SETS.iter().find(|(.., programs)| programs.contains(&program)).expect("the program is listed");
     let (prefix, downloads) = (cache().join(name), cache().join("downloads"));
-    let done = prefix.join("installed");
-    if !done.exists() {
+    // The record names the packages, so that a cache from before one was added is filled up.
+    let (record, wanted) = (prefix.join("installed"), packages.join("\n"));
+    let is_missing = || !fs::read_to_string(&record).is_ok_and(|installed| installed == wanted);
+    if is_missing() {
         fs::create_dir_all(&prefix).expect("the tool cache can be created; FLEET_TEST_CACHE moves it");
         let lock = File::create(cache().join("lock")).expect("the tool cache is writable");
         lock.lock().expect("the tool cache can be locked");
-        if !done.exists() {
+        if is_missing() {
             eprintln!(
                 "Fetching {} from conda-forge into {}. This happens once.",
                 packages.join(", "),
@@ -84,7 +90,7 @@ pub fn tool(program: &str) -> PathBuf {
                 fetch.args([&prefix, &downloads]).args(*packages).status().expect("cargo runs").success(),
                 "cannot fetch {name}"
             );
-            File::create(done).expect("the tool cache is writable");
+            fs::write(&record, &wanted).expect("the tool cache is writable");
         }
     }
     prefix.join("bin").join(program)

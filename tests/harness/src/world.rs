@@ -1,7 +1,7 @@
 //! A cluster with the chart installed, both binaries running, and a Fleet to talk to.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use fleet_simulator::{Settings, Simulator};
+use fleet_simulator::{Answers, Settings, Simulator};
 use serde_json::{Value, json};
 
 use crate::{
@@ -86,6 +86,9 @@ impl Setup {
     /// Starts the cluster and Fleet, and installs nothing of ours.
     pub async fn prepare(mut self) -> World {
         binary("fleet-webhook");
+        if std::env::var_os("FLEET_TEST_OTHER_ANSWERS").is_some() {
+            self.fleet.answers = Answers::OTHER;
+        }
         let (cluster, fleet) = (Cluster::start().await, Simulator::start(0, self.fleet.clone()).await.expect("a port"));
         let webhook_port = free_port();
         if self.values["fleetManagement"]["baseUrl"].is_null() {
@@ -130,14 +133,20 @@ impl World {
 
     /// Defines kinds of someone else's, with no schema.
     pub async fn define(&self, group: &str, kinds: &[&str]) {
+        self.define_as(&format!("{group}/v1"), "Namespaced", kinds).await;
+    }
+
+    /// The same with any version and scope.
+    pub async fn define_as(&self, api_version: &str, scope: &str, kinds: &[&str]) {
+        let (group, version) = api_version.split_once('/').expect("a group and a version");
         for kind in kinds {
             let plural = format!("{}s", kind.to_lowercase());
             let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-            let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema});
-            let spec = json!({"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
+            let version = json!({"name": version, "served": true, "storage": true, "schema": schema});
+            let spec = json!({"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [version]});
             let crd = json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.{group}")}});
             self.api.apply(crd.with("spec", spec)).await;
-            until_ok(kind, async || self.api.fetch(&format!("/apis/{group}/v1/{plural}")).await).await;
+            until_ok(kind, async || self.api.fetch(&format!("/apis/{api_version}/{plural}")).await).await;
         }
     }
 
@@ -262,7 +271,7 @@ impl World {
             .args(arguments.split_whitespace())
             .args(self.values["clusterId"].as_str().map(|id| format!("--cluster-id={id}")));
         command
-            .env("KUBECONFIG", self.cluster.kubeconfig(token, token))
+            .env("KUBECONFIG", self.cluster.kubeconfig(&token[token.len().saturating_sub(40)..], token))
             .env("FLEET_MANAGEMENT_BASE_URL", self.fleet.url())
             .env("NO_PROXY", "127.0.0.1");
         command.env("FLEET_MANAGEMENT_USERNAME", username).env("FLEET_MANAGEMENT_PASSWORD", password);

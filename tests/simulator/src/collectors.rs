@@ -128,10 +128,10 @@ impl Stack {
     /// Gives JSON text, because a large list is too slow to build as a tree.
     pub(crate) fn collector_call(&mut self, method: &str, body: &[u8]) -> Answer<String> {
         match method {
-            "ListCollectors" if self.collectors.is_empty() => request::<Nothing>(body).map(|_| "{}".into()),
+            "ListCollectors" if self.listed().1.is_empty() => request::<Nothing>(body).map(|_| "{}".into()),
             "ListCollectors" => {
                 request::<Nothing>(body)?;
-                Ok(format!(r#"{{"collectors":{}}}"#, text(&self.collectors.values().rev().collect::<Vec<_>>())?))
+                Ok(format!(r#"{{"collectors":{}}}"#, text(&self.listed().1.values().rev().collect::<Vec<_>>())?))
             }
             "GetCollector" => text(self.collector(&request::<Collector>(body)?.id)?),
             "RegisterCollector" => {
@@ -144,13 +144,30 @@ impl Stack {
                 .name = name;
                 Ok("{}".into())
             }
+            "CreateCollector" => {
+                let sent = request::<Update>(body)?.collector;
+                check(&sent.remote_attributes)?;
+                if self.collectors.contains_key(&sent.id) {
+                    return Err(Refusal("already_exists", "collector already exists".into()));
+                }
+                let stored = self.register(&sent.id, &[]);
+                (stored.remote_attributes, stored.enabled) = (sent.remote_attributes, sent.enabled);
+                Ok("{}".into())
+            }
+            "DeleteCollector" => {
+                let id = self.collector(&request::<Collector>(body)?.id)?.id.clone();
+                self.collectors.remove(&id);
+                Ok("{}".into())
+            }
             "UpdateCollector" => {
+                let keeps_enabled = self.settings.answers.keeps_enabled;
                 let sent = request::<Update>(body)?.collector;
                 check(&sent.remote_attributes)?;
                 let stored = self.collector(&sent.id)?;
                 (stored.name, stored.remote_attributes, stored.collector_type) =
                     (sent.name, sent.remote_attributes, sent.collector_type);
-                (stored.enabled, stored.updated_at) = (sent.enabled.or(Some(false)), Some(Timestamp::now()));
+                (stored.enabled, stored.updated_at) =
+                    (sent.enabled.or(stored.enabled.filter(|_| keeps_enabled)).or(Some(false)), Some(Timestamp::now()));
                 text(stored)
             }
             "BulkUpdateCollectors" => self.bulk(request(body)?).map(|()| json!({}).to_string()),
@@ -158,11 +175,12 @@ impl Stack {
         }
     }
 
-    fn bulk(&mut self, Bulk { ids, ops }: Bulk) -> Answer<()> {
+    fn bulk(&mut self, Bulk { mut ids, ops }: Bulk) -> Answer<()> {
         require(!ids.is_empty() && !ops.is_empty(), "ids and ops are required")?;
         require(ids.len() <= self.settings.max_bulk, "too many ids")?;
         require(ids.iter().collect::<BTreeSet<_>>().len() == ids.len(), "ids must be distinct")?;
-        let odd_keys = self.settings.odd_keys_in_paths;
+        let (odd_keys, quiet) = (self.settings.odd_keys_in_paths, self.settings.answers.quiet_bulk);
+        ids.retain(|id| !quiet || self.collectors.contains_key(id));
         let mut changed = Vec::new();
         for id in &ids {
             let mut attributes = self.collector(id)?.remote_attributes.clone();
@@ -174,6 +192,7 @@ impl Stack {
                         attributes.insert(key.into(), value.clone())
                     }
                     ("REMOVE", true, None) => attributes.remove(key),
+                    _ if quiet => None,
                     _ => return Err(Refusal("invalid_argument", format!("cannot apply {op} to {path}"))),
                 };
                 require(attributes.len() <= 100, "a collector has no more than 100 remote attributes")?;

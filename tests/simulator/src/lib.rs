@@ -1,8 +1,9 @@
 //! A stand-in for Grafana Fleet Management, version 1 of its API.
 //!
-//! Where Fleet's behaviour is not documented, this takes the harsher answer. It shares no types
+//! Where Fleet's behaviour is not documented, this takes the harsher answer, and [`Answers`] has the other. It shares no types
 //! with the client, so a misreading of the wire format in one does not hide in the other.
 
+mod answers;
 mod collectors;
 mod connect;
 mod faults;
@@ -17,6 +18,7 @@ use std::{
     time::Instant,
 };
 
+pub use answers::Answers;
 pub use collectors::Collector;
 pub use faults::{Effect, Fault};
 pub use pipelines::Pipeline;
@@ -40,6 +42,8 @@ pub struct Settings {
     pub max_pipelines: usize,
     /// Whether a bulk operation can name a key with a dot or a slash.
     pub odd_keys_in_paths: bool,
+    /// What it does where Fleet is not documented.
+    pub answers: Answers,
 }
 
 impl Default for Settings {
@@ -54,6 +58,7 @@ impl Default for Settings {
             max_bulk: 1000,
             max_pipelines: 10_000,
             odd_keys_in_paths: true,
+            answers: Answers::default(),
         }
     }
 }
@@ -90,6 +95,7 @@ pub struct Stack {
     /// What goes wrong; the first that fits a call applies.
     pub faults: Vec<Fault>,
     last_id: u64,
+    history: Vec<answers::Before>,
     /// The tokens in the rate limit's bucket, and when they were counted.
     bucket: Option<(f64, Instant)>,
 }

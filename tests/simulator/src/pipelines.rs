@@ -149,7 +149,7 @@ impl Stack {
                         && enabled.is_none_or(|wanted| Some(wanted) == pipeline.enabled)
                 };
                 Ok(message(
-                    json!({"pipelines": self.pipelines.values().rev().filter(fits).map(Pipeline::to_json).collect::<Value>()}),
+                    json!({"pipelines": self.listed().0.values().rev().filter(fits).map(Pipeline::to_json).collect::<Value>()}),
                 ))
             }
             "GetPipeline" => Ok(self.pipelines[&self.existing(&request::<ById>(body)?.id)?].to_json()),
@@ -172,7 +172,10 @@ impl Stack {
         let id = match (method, namesake) {
             ("UpdatePipeline", _) => {
                 let id = self.existing(&pipeline.id)?;
-                require(namesake == Some(id), "a pipeline's name cannot change")?;
+                require(
+                    namesake == Some(id) || (namesake.is_none() && self.settings.answers.renames),
+                    "a pipeline's name cannot change",
+                )?;
                 id
             }
             ("UpsertPipeline", Some(id)) => id,
@@ -184,6 +187,7 @@ impl Stack {
             }
             _ => self.last_id + 1,
         };
+        pipeline.enabled = pipeline.enabled.or(self.settings.answers.keeps_enabled.then_some(true));
         pipeline.updated_at = Some(Timestamp::now());
         (pipeline.id, pipeline.created_at) =
             (id.to_string(), self.pipelines.get(&id).map_or(pipeline.updated_at, |old| old.created_at));

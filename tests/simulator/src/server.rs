@@ -61,6 +61,9 @@ impl Stack {
         }
         let effect =
             self.faults.iter_mut().find_map(|fault| fault.strikes(&call.method, body).then(|| fault.effect.clone()));
+        if call.is_write() {
+            self.remember(call.at);
+        }
         let answer = match effect {
             Some(Effect::Refuse(code, words)) => Err(Refusal(code, words.into())),
             Some(Effect::Page(status, page)) => return Some(reply(status, "text/html", page.into())),
@@ -79,6 +82,13 @@ impl Stack {
                 Some(reply(503, "text/html", "<h1>upstream connect error</h1>".into()))
             }
             (_, Ok(message)) => Some(reply(200, "application/json", message)),
+            (_, Err(Refusal("resource_exhausted", words))) if self.settings.answers.plain_429 => {
+                let is_rate = words.contains("rate");
+                let wait = is_rate.then_some([(header::RETRY_AFTER, "1")]);
+                let body =
+                    if is_rate { words } else { json!({"code": "resource_exhausted", "message": words}).to_string() };
+                Some((StatusCode::TOO_MANY_REQUESTS, wait, body).into_response())
+            }
             (_, Err(refusal)) => Some(reply(
                 refusal.status(),
                 "application/json",

@@ -3,7 +3,8 @@
 use fleet_shared::{
     attributes, duration,
     manifests::is_namespace_name,
-    resources::{ConfigType, PipelineSpec, namespace_selector},
+    mesh::Layout,
+    resources::{ConfigType, MeshSpec, PipelineSpec, namespace_selector},
     text::{clip, field_path},
 };
 
@@ -43,6 +44,7 @@ pub(super) fn check(request: &Request, spec: &Spec, facts: &Facts, findings: &mu
             findings.report("schema", "spec.validations", "must have at most 64 items")
         }
         Spec::AdmissionRule(rule) => CustomRule::new("", rule).report_faults(findings),
+        Spec::Mesh(spec) => mesh(request, spec, facts, findings),
         Spec::Pipeline(_) | Spec::Collector(_) | Spec::Policy(_) => {}
     }
 }
@@ -84,5 +86,22 @@ fn polling(interval: &str, target: &str, facts: &Facts, findings: &mut Findings<
         );
     } else if let Some(why) = &facts.target_refusal {
         findings.report("target-namespace", "spec.targetNamespace", why);
+    }
+}
+
+fn mesh(request: &Request, spec: &MeshSpec, facts: &Facts, findings: &mut Findings<'_>) {
+    let name = request.object["metadata"]["name"].as_str().unwrap_or_default().into();
+    let mesh = Layout { name, created: Default::default(), spec: spec.clone() };
+    for (field, why) in mesh.faults() {
+        findings.report("mesh-names", field, why);
+    }
+    for other in &facts.meshes {
+        if let Some(namespace) = mesh.shared_with(other) {
+            let field =
+                if namespace == spec.install_namespace { "spec.installNamespace" } else { "spec.watchNamespaces" };
+            let why =
+                format!("the Mesh {} uses {} too, and a namespace belongs to one", other.name, clip(namespace, 63));
+            findings.report("mesh-overlap", field, why);
+        }
     }
 }

@@ -8,7 +8,7 @@ mod sync_source;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use fleet_shared::matchers::Matcher;
+use fleet_shared::{matchers::Matcher, mesh::Layout};
 pub use request::{Change, Operation, Request, User, annotation, is_mirror};
 use serde_json::{Value, json};
 pub use spec::Spec;
@@ -35,11 +35,19 @@ pub struct Facts {
     pub namespace_labels: Result<Arc<BTreeMap<String, String>>, String>,
     /// Why the author may not create objects in a discovery's target namespace.
     pub target_refusal: Option<String>,
+    /// The Meshes, if the request is about one.
+    pub meshes: Vec<Arc<Layout>>,
 }
 
 impl Default for Facts {
     fn default() -> Self {
-        Self { rules: Vec::new(), tenancy: None, namespace_labels: Ok(Arc::default()), target_refusal: None }
+        Self {
+            rules: Vec::new(),
+            tenancy: None,
+            namespace_labels: Ok(Arc::default()),
+            target_refusal: None,
+            meshes: Vec::new(),
+        }
     }
 }
 

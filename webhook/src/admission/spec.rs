@@ -16,6 +16,7 @@ pub enum Spec {
     PipelineDiscovery(PipelineDiscoverySpec),
     TenantPolicy(TenantPolicySpec),
     AdmissionRule(AdmissionRuleSpec),
+    Mesh(Box<MeshSpec>),
 }
 
 impl Spec {
@@ -31,6 +32,7 @@ impl Spec {
             Kind::PipelineDiscovery => Deserialize::deserialize(spec).map(Self::PipelineDiscovery),
             Kind::TenantPolicy => Deserialize::deserialize(spec).map(Self::TenantPolicy),
             Kind::AdmissionRule => Deserialize::deserialize(spec).map(Self::AdmissionRule),
+            Kind::Mesh => Deserialize::deserialize(spec).map(Self::Mesh),
         };
         // serde's message would quote the value, and the schema's does not.
         read.map_err(|_| {
@@ -71,6 +73,7 @@ impl Spec {
         match self {
             Self::Collector(collector) => Some(("spec.remoteAttributes", &collector.remote_attributes)),
             Self::Policy(policy) => Some(("spec.attributes", &policy.attributes)),
+            Self::Mesh(mesh) => Some(("spec.attributes", &mesh.attributes)),
             Self::Sync(sync) => Some(("spec.mapping.attributeFields", &sync.mapping.attribute_fields)),
             _ => None,
         }

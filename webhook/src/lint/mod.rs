@@ -8,6 +8,7 @@ use std::{collections::BTreeMap, path::PathBuf, process::ExitCode, sync::Arc};
 use clap::Args;
 use fleet_shared::{
     manifests,
+    mesh::Layout,
     resources::Kind,
     startup,
     yaml::{Node, Position},
@@ -120,11 +121,12 @@ fn metadata<'a>(object: &'a Node, field: &str) -> &'a str {
     object.get("metadata").and_then(|metadata| metadata.get(field)?.as_str()).unwrap_or_default()
 }
 
-/// What stands in for the cluster: the AdmissionRules and Namespaces among the inputs.
+/// What stands in for the cluster: the AdmissionRules, Namespaces and Meshes among the inputs.
 #[derive(Default)]
 struct Inputs {
     rules: BTreeMap<String, Arc<CustomRule>>,
     namespaces: BTreeMap<String, BTreeMap<String, String>>,
+    meshes: Vec<Arc<Layout>>,
 }
 
 impl Inputs {
@@ -142,6 +144,16 @@ impl Inputs {
                     name.into(),
                     labels.iter().filter_map(|label| Some((label.key.clone(), label.value.as_str()?.into()))).collect(),
                 );
+            } else if manifests::kind_of(object) == Ok(Some(Kind::Mesh)) {
+                let mut json = object.to_json();
+                manifests::conform(Kind::Mesh, &mut json);
+                if let Ok(Spec::Mesh(spec)) = Spec::of(Kind::Mesh, &json) {
+                    inputs.meshes.push(Arc::new(Layout {
+                        name: name.into(),
+                        created: Default::default(),
+                        spec: *spec,
+                    }));
+                }
             } else if manifests::kind_of(object) == Ok(Some(Kind::AdmissionRule)) {
                 // A rule that the server would refuse never comes into force.
                 let refused = Self::default()
@@ -189,6 +201,7 @@ impl Inputs {
         let facts = Facts {
             rules: self.rules.values().cloned().collect(),
             namespace_labels: Ok(Arc::new(labels)),
+            meshes: self.meshes.clone(),
             ..Facts::default()
         };
         let verdict = admission::decide(&Request::create(kind, namespace, json), &facts, overrides);

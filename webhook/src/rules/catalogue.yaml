@@ -20,7 +20,8 @@
   about: The `import-mode` annotation is neither `read-only` nor `adopt`.
   field: metadata.annotations[fleetmanagement.grafana.com/import-mode]
   expression: >-
-    object.metadata.?annotations[?'fleetmanagement.grafana.com/import-mode'].orValue('adopt') in ['adopt', 'read-only']
+    !has(object.metadata.annotations) ||
+    object.metadata.annotations[?'fleetmanagement.grafana.com/import-mode'].orValue('adopt') in ['adopt', 'read-only']
   message: the value must be read-only or adopt, in lower case
 
 - id: grafana-adopt
@@ -29,7 +30,7 @@
   about: A pipeline whose source is Grafana is to be adopted. Such pipelines are read-only.
   field: spec.source.type
   expression: >-
-    object.spec.?source.?type.orValue('') != 'Grafana' ||
+    !has(object.spec.source) || object.spec.source.?type.orValue('') != 'Grafana' ||
     object.metadata.?annotations[?'fleetmanagement.grafana.com/import-mode'].orValue('') != 'adopt'
   message: a pipeline whose source is Grafana is read-only, so it cannot have import-mode adopt
 
@@ -50,7 +51,7 @@
   action: warn
   about: The source type is the deprecated `Kubernetes`.
   field: spec.source.type
-  expression: object.spec.?source.?type.orValue('') != 'Kubernetes'
+  expression: "!has(object.spec.source) || object.spec.source.?type.orValue('') != 'Kubernetes'"
   message: Kubernetes is deprecated, because Fleet has no such source type; remove spec.source
 
 - id: pipeline-name
@@ -63,7 +64,7 @@
   action: warn
   about: There are no matchers.
   field: spec.matchers
-  expression: size(object.spec.?matchers.orValue([])) > 0
+  expression: has(object.spec.matchers) && size(object.spec.matchers) > 0
   message: without matchers this pipeline may reach no collector; to reach all, use collector.os=~".+"
 
 - id: matcher-syntax
@@ -131,7 +132,7 @@
   message: the ID is blank
 
 - id: attribute-limits
-  kinds: [Collector, RemoteAttributePolicy, ExternalAttributeSync]
+  kinds: [Collector, RemoteAttributePolicy, ExternalAttributeSync, Mesh]
   action: deny
   about: A key is empty, reserved or over 100 characters, or a value is over 150.
 
@@ -256,6 +257,16 @@
   expression: "!('AdmissionRule' in object.spec.kinds)"
   message: a rule cannot judge AdmissionRules, so that a bad rule can always be fixed
 
+- id: mesh-names
+  kinds: [Mesh]
+  action: deny
+  about: A name cannot work, the install namespace is also watched, or an attribute is one that the mesh sets itself.
+
+- id: mesh-overlap
+  kinds: [Mesh]
+  action: deny
+  about: Another Mesh installs in, or watches, one of the namespaces.
+
 - id: tenancy
   kinds: [Pipeline, Collector, RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, PipelineDiscovery]
   action: deny
@@ -267,7 +278,7 @@
   about: A label that a deploy tool changes is in a selector, or on a resource whose operator copies labels into selectors. It judges other projects' kinds; see [the label guard](labels.md).
 
 - id: schema
-  kinds: [Pipeline, Collector, RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, PipelineDiscovery, TenantPolicy, AdmissionRule]
+  kinds: [Pipeline, Collector, RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, PipelineDiscovery, TenantPolicy, AdmissionRule, Mesh]
   action: deny
   about: A field is unknown, missing or of the wrong type. In a cluster the API server reports this first.
 

@@ -10,7 +10,8 @@ use std::{
 };
 
 use fleet_shared::{
-    resources::{AdmissionRule, GROUP, Kind, TenantPolicy},
+    mesh::Layout,
+    resources::{AdmissionRule, GROUP, Kind, Mesh, TenantPolicy},
     watch::{self, Change, Stored},
 };
 use futures::StreamExt;
@@ -84,6 +85,7 @@ pub(super) struct Caches {
     rules: Arc<Cache<CustomRule>>,
     namespaces: Arc<Cache<Labels>>,
     policies: Option<Arc<Cache<Policy>>>,
+    meshes: Option<Arc<Cache<Layout>>>,
     controller_user: Option<String>,
 }
 
@@ -92,6 +94,16 @@ impl Caches {
         let policies = || {
             Cache::follow(client, &Kind::TenantPolicy.resource(), |name, stored| {
                 Ok(Policy::new(name, &stored.parse::<TenantPolicy>()?.spec))
+            })
+        };
+        let meshes = || {
+            Cache::follow(client, &Kind::Mesh.resource(), |name, stored| {
+                let Mesh { metadata, spec, .. } = stored.parse()?;
+                Ok(Layout {
+                    name: name.into(),
+                    created: metadata.creation_timestamp.map(|at| at.0).unwrap_or_default(),
+                    spec,
+                })
             })
         };
         Arc::new(Self {
@@ -103,6 +115,7 @@ impl Caches {
                 Ok(stored.parse::<Namespace>()?.metadata.labels.unwrap_or_default())
             }),
             policies: flags.controllers.enable_tenant_policy_enforcement.then(policies),
+            meshes: flags.controllers.enable_mesh_controller.then(meshes),
             controller_user: flags.controller_user.clone(),
         })
     }
@@ -111,6 +124,14 @@ impl Caches {
         self.rules.is_warm()
             && self.namespaces.is_warm()
             && self.policies.as_ref().is_none_or(|policies| policies.is_warm())
+            && self.meshes.as_ref().is_none_or(|meshes| meshes.is_warm())
+    }
+
+    /// The Mesh whose sidecar the pods of this namespace get.
+    pub(super) fn mesh_watching(&self, namespace: &str) -> Option<Arc<Layout>> {
+        let watching =
+            self.meshes.as_ref()?.those(|mesh| mesh.spec.watch_namespaces.iter().any(|name| name == namespace));
+        watching.into_iter().filter(|mesh| mesh.faults().is_empty()).min_by(|a, b| a.seniority().cmp(&b.seniority()))
     }
 
     /// Calls the API server only for a namespace newer than the cache, or a discovery with a target.
@@ -123,6 +144,10 @@ impl Caches {
             tenancy: policies.map(Tenancy),
             ..Facts::default()
         };
+
+        if let Some(meshes) = self.meshes.as_ref().filter(|_| request.kind == Kind::Mesh) {
+            facts.meshes = meshes.those(|_| true);
+        }
 
         let mut policies = facts.tenancy.iter().flat_map(|tenancy| &tenancy.0);
         let labels_matter = facts.rules.iter().any(|rule| rule.reads_namespace())

@@ -2,7 +2,8 @@
 
 mod caches;
 mod certificate;
-mod labels;
+mod foreign;
+mod object;
 mod review;
 mod routes;
 

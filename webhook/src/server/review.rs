@@ -6,8 +6,9 @@ use fleet_shared::{
     text::{clip, counted},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 
+use super::object::Object;
 use crate::{
     admission::{Operation, Request, User},
     findings::{Finding, Severity},
@@ -24,7 +25,7 @@ pub(super) struct Review<T> {
 /// A request whose objects are not parsed yet.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Incoming<'a> {
+pub(super) struct Incoming {
     pub(super) uid: String,
     pub(super) operation: Operation,
     kind: Option<GroupKind>,
@@ -33,10 +34,8 @@ pub(super) struct Incoming<'a> {
     #[serde(default)]
     user_info: User,
     dry_run: Option<bool>,
-    #[serde(borrow)]
-    object: Option<&'a RawValue>,
-    #[serde(borrow)]
-    old_object: Option<&'a RawValue>,
+    object: Option<Object>,
+    old_object: Option<Object>,
 }
 
 #[derive(Deserialize)]
@@ -44,9 +43,9 @@ struct GroupKind {
     kind: String,
 }
 
-impl<'a> Incoming<'a> {
+impl Incoming {
     /// Reads a body, or gives the refusal for it.
-    pub(super) fn read(body: &'a [u8]) -> Result<Self, Box<Answer>> {
+    pub(super) fn read(body: &[u8]) -> Result<Self, Box<Answer>> {
         #[derive(Deserialize)]
         struct OnlyUid {
             uid: String,
@@ -55,7 +54,9 @@ impl<'a> Incoming<'a> {
             // Without the UID, the API server would drop the message.
             let uid =
                 serde_json::from_slice::<Review<OnlyUid>>(body).map(|review| review.request.uid).unwrap_or_default();
-            let why = format!("the body is not an AdmissionReview (line {}, column {})", error.line(), error.column());
+            let what =
+                if error.to_string().starts_with("recursion") { "nested too deeply" } else { "not an AdmissionReview" };
+            let why = format!("the body is {what} (line {}, column {})", error.line(), error.column());
             Box::new(Answer::refusal(uid, 400, why))
         })
     }
@@ -69,19 +70,11 @@ impl<'a> Incoming<'a> {
         if let Some(other) = self.kind.filter(|sent| sent.kind != kind.name()) {
             return Err(format!("this path judges {kind}, not {}", clip(&other.kind, 60)));
         }
-        let parse =
-            |name: &str, raw: Option<&RawValue>, needed: bool| match raw.map(|raw| serde_json::from_str(raw.get())) {
-                Some(Ok(Value::Object(mut object))) => {
-                    // It is often larger than the rest of the object, and no rule has a use for it.
-                    object
-                        .get_mut("metadata")
-                        .and_then(Value::as_object_mut)
-                        .map(|metadata| metadata.remove("managedFields"));
-                    Ok(Value::Object(object))
-                }
-                None if !needed => Ok(Value::Null),
-                _ => Err(format!("the review's {name} is missing, not an object, or nested too deeply")),
-            };
+        let parse = |name: &str, sent: Option<Object>, needed: bool| match sent {
+            Some(Object(object)) => Ok(object),
+            None if needed => Err(format!("the review's {name} is missing")),
+            None => Ok(Value::Null),
+        };
         Ok(Request {
             kind,
             operation: self.operation,

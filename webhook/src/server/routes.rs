@@ -61,12 +61,13 @@ pub(super) fn routes(caches: Arc<Caches>, overrides: Overrides, guard: Guard, me
             buckets,
         ),
     };
-    let labels = super::labels::routes(guard, service.overrides.clone(), service.findings.clone());
+    let foreign =
+        super::foreign::routes(Arc::clone(&service.caches), guard, service.overrides.clone(), service.findings.clone());
     let add = |routes: Router<Arc<Service>>, kind: Kind| {
         let path: Arc<str> = format!("/validate-fleetmanagement-grafana-com-v1alpha1-{}", kind.singular()).into();
         routes.route(&path.clone(), post(move |State(service), body| validate(service, kind, path.clone(), body)))
     };
-    Kind::ALL.into_iter().fold(Router::new(), add).with_state(Arc::new(service)).merge(labels)
+    Kind::ALL.into_iter().fold(Router::new(), add).with_state(Arc::new(service)).merge(foreign)
 }
 
 async fn validate(service: Arc<Service>, kind: Kind, path: Arc<str>, body: Body) -> (StatusCode, Json<Outgoing>) {
@@ -87,7 +88,7 @@ async fn validate(service: Arc<Service>, kind: Kind, path: Arc<str>, body: Body)
 }
 
 impl Service {
-    async fn answer(self: &Arc<Self>, kind: Kind, incoming: Incoming<'_>, large: bool) -> Answer {
+    async fn answer(self: &Arc<Self>, kind: Kind, incoming: Incoming, large: bool) -> Answer {
         let uid = incoming.uid.clone();
         if incoming.is_beside_the_point() {
             return Answer::verdict(uid, &[]);

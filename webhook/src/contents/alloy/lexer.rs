@@ -65,6 +65,7 @@ impl<'a> Lexer<'a> {
         let (start, rest) = (self.at, &self.text[self.at..]);
         let (token, length) = match rest.as_bytes() {
             [] => (Token::End, 0),
+            [b'a'..=b'z', ..] => word(rest),
             [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => number(rest, start)?,
             [b'"', ..] => string(rest, start)?,
             [b'`', ..] => match rest[1..].find('`') {
@@ -88,13 +89,26 @@ impl<'a> Lexer<'a> {
         Ok((token, start))
     }
 
+    /// Passes the `.b.c` that directly follows a name, as far as it is plain, and says whether there was any.
+    pub(super) fn skip_parts(&mut self) -> bool {
+        let start = self.at;
+        while let [b'.', b'a'..=b'z', ..] = self.text.as_bytes()[self.at..]
+            && let (Token::Name(_), length) = word(&self.text[self.at + 1..])
+        {
+            self.at += 1 + length;
+        }
+        self.at > start
+    }
+
     /// Skips space and comments, but stops at a line break that ends a statement.
     fn skip_blank(&mut self) -> Lexed<Option<usize>> {
         loop {
+            self.at +=
+                self.text.as_bytes()[self.at..].iter().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r')).count();
             let rest = &self.text[self.at..];
             let length = match rest.as_bytes() {
                 [] | [b'\n', ..] | [b'/', b'/', ..] if self.after_value => return Ok(Some(self.at)),
-                [b' ' | b'\t' | b'\r' | b'\n', ..] => 1,
+                [b'\n', ..] => 1,
                 [b'/', b'/', ..] => rest.find('\n').unwrap_or(rest.len()),
                 [b'/', b'*', ..] => match rest[2..].find("*/") {
                     Some(end) if self.after_value && rest[..end + 2].contains('\n') => return Ok(Some(self.at)),
@@ -121,8 +135,16 @@ fn name(rest: &str, start: usize) -> Lexed<(Token<'_>, usize)> {
         let shown = if first.is_ascii_graphic() { first.to_string() } else { format!("U+{:04X}", u32::from(first)) };
         return fail(start, format!("the character {shown} cannot stand here{advice}"));
     }
-    let word = &rest[..rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len())];
-    Ok((if matches!(word, "true" | "false" | "null") { Token::Keyword(word) } else { Token::Name(word) }, word.len()))
+    Ok(word(rest))
+}
+
+fn word(rest: &str) -> (Token<'_>, usize) {
+    let mut end = rest.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count();
+    if rest.as_bytes().get(end).is_some_and(|byte| !byte.is_ascii()) {
+        end = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
+    }
+    let word = &rest[..end];
+    (if matches!(word, "true" | "false" | "null") { Token::Keyword(word) } else { Token::Name(word) }, end)
 }
 
 fn number(rest: &str, start: usize) -> Lexed<(Token<'_>, usize)> {

@@ -1,8 +1,7 @@
 //! What a module may not hold. Fleet wraps each pipeline in `declare`, so it runs as one.
 
-use std::collections::HashSet;
-
 use fleet_shared::yaml::Position;
+use foldhash::{HashMap, HashSet};
 
 use super::{Block, Report, Statement, blocks};
 
@@ -11,7 +10,7 @@ const PROCESS_WIDE: [&str; 9] =
     ["logging", "tracing", "remotecfg", "http", "livedebugging", "cluster", "labelstore", "otel", "ui"];
 
 pub(super) fn check(body: &[Statement<'_>], report: &mut Report<'_, '_>) {
-    module(body, &HashSet::new(), report);
+    module(body, &HashSet::default(), report);
 }
 
 fn module(body: &[Statement<'_>], declared_outside: &HashSet<&str>, report: &mut Report<'_, '_>) {
@@ -22,7 +21,7 @@ fn module(body: &[Statement<'_>], declared_outside: &HashSet<&str>, report: &mut
             .map(|block| &*block.label)
             .filter(|label| PROCESS_WIDE.contains(label)),
     );
-    let mut seen = std::collections::HashMap::new();
+    let mut seen = HashMap::with_capacity_and_hasher(body.len(), Default::default());
     for statement in body {
         let block = match statement {
             Statement::Block(block) => block,

@@ -104,6 +104,9 @@ impl<'a> Parser<'a> {
     /// `a.b.c`, borrowed unless space or a comment stands between its parts.
     fn dotted(&mut self, what: &str) -> Parsed<Cow<'a, str>> {
         let start = self.offset;
+        if matches!(self.token, Token::Name(_)) && self.lexer.skip_parts() {
+            self.token = Token::Name(&self.text[start..self.lexer.at]);
+        }
         let mut path = Cow::Borrowed(self.name(what)?);
         while self.take(b'.')? {
             let part = self.name("a name after the dot")?;
@@ -122,7 +125,7 @@ impl<'a> Parser<'a> {
         let name = self.dotted("the name of a block or an attribute")?;
         if self.token == Token::Mark(b'=') {
             let Cow::Borrowed(name) = name else { return self.fail("an attribute's name cannot have a dot") };
-            if name.contains('.') {
+            if name.as_bytes().contains(&b'.') {
                 return self.fail("an attribute's name cannot have a dot");
             }
             self.advance()?;

@@ -1,8 +1,9 @@
 //! Finds references to components that the pipeline does not define.
 
-use std::collections::BTreeSet;
+use std::{cell::OnceCell, collections::BTreeSet};
 
 use fleet_shared::text::{clip, closest};
+use foldhash::HashSet;
 
 use super::{Expression, Report, Statement, blocks};
 
@@ -27,7 +28,9 @@ const MOST_PARTS: usize = 8;
 
 /// The blocks of one module or `foreach` template.
 struct Scope<'s> {
-    ids: BTreeSet<String>,
+    ids: HashSet<String>,
+    /// The same in order, which only a reference that is not among them needs.
+    sorted: OnceCell<BTreeSet<String>>,
     /// The loop variable of a `foreach`.
     variable: Option<&'s str>,
     outer: Option<&'s Scope<'s>>,
@@ -37,14 +40,23 @@ struct Scope<'s> {
 
 impl Scope<'_> {
     fn defines(&self, path: &str) -> bool {
-        let ends = path.match_indices('.').map(|(dot, _)| dot).chain([path.len()]).take(MOST_PARTS);
+        let ends = path
+            .bytes()
+            .enumerate()
+            .filter_map(|(at, byte)| (byte == b'.').then_some(at))
+            .chain([path.len()])
+            .take(MOST_PARTS);
         ends.map(|end| &path[..end]).any(|start| self.ids.contains(start) || self.variable == Some(start))
+    }
+
+    fn sorted(&self) -> &BTreeSet<String> {
+        self.sorted.get_or_init(|| self.ids.iter().cloned().collect())
     }
 
     /// Whether `path` stops short of a block's label, which an index can then supply.
     fn continues(&self, path: &str) -> bool {
         let start = format!("{path}.");
-        self.ids.range(start.clone()..).next().is_some_and(|id| id.starts_with(&start))
+        self.sorted().range(start.clone()..).next().is_some_and(|id| id.starts_with(&start))
     }
 
     fn visible(&self) -> impl Iterator<Item = &Self> {
@@ -62,9 +74,15 @@ fn module(
     variable: Option<&str>,
     report: &mut Report<'_, '_>,
 ) {
-    let ids = blocks(body).map(|block| block.id()).collect();
-    let scope =
-        Scope { ids, variable, outer: outer.map(|(scope, _)| scope), sees_outer: outer.is_some_and(|(_, sees)| sees) };
+    let mut ids = HashSet::with_capacity_and_hasher(body.len(), Default::default());
+    ids.extend(blocks(body).map(|block| block.id()));
+    let scope = Scope {
+        ids,
+        sorted: OnceCell::new(),
+        variable,
+        outer: outer.map(|(scope, _)| scope),
+        sees_outer: outer.is_some_and(|(_, sees)| sees),
+    };
     for block in blocks(body) {
         if block.name == "declare" {
             module(&block.body, Some((&scope, false)), None, report);
@@ -101,7 +119,10 @@ fn value(expression: &Expression<'_>, scope: &Scope<'_>, report: &mut Report<'_,
 
 fn reference(path: &str, offset: usize, scope: &Scope<'_>, report: &mut Report<'_, '_>) {
     let namespace = path.split('.').next().unwrap_or_default();
-    if !NAMESPACES.contains(&namespace) || scope.visible().any(|scope| scope.defines(path) || scope.continues(path)) {
+    if !NAMESPACES.contains(&namespace)
+        || scope.visible().any(|scope| scope.defines(path))
+        || scope.visible().any(|scope| scope.continues(path))
+    {
         return;
     }
     // This fails only if the declare is used, so it is no more than doubtful.
@@ -112,7 +133,7 @@ fn reference(path: &str, offset: usize, scope: &Scope<'_>, report: &mut Report<'
         return report.at(offset, "alloy-reference", true, message);
     }
     report.at(offset, "alloy-reference", false, || {
-        let known = || scope.visible().flat_map(|scope| &scope.ids).map(String::as_str);
+        let known = || scope.visible().flat_map(Scope::sorted).map(String::as_str);
         // The last part is most likely an export, such as .receiver, and not part of the name.
         let component =
             if path.matches('.').count() > 2 { path.rsplit_once('.').map_or(path, |(start, _)| start) } else { path };

@@ -70,7 +70,7 @@ pub enum Expression<'a> {
 impl Block<'_> {
     /// The name by which other blocks refer to this one.
     pub fn id(&self) -> String {
-        if self.label.is_empty() { self.name.to_string() } else { [&self.name, ".", &self.label].concat() }
+        if self.label.is_empty() { self.name.to_string() } else { [&*self.name, ".", &*self.label].concat() }
     }
 
     /// The value of an attribute that is a plain string.

@@ -1,4 +1,4 @@
-//! The label guard's two paths. They judge other people's kinds, so whatever goes wrong, they admit.
+//! The paths of the label guard and of injection. They see other people's kinds, so whatever goes wrong, they admit.
 
 use std::sync::Arc;
 
@@ -8,22 +8,25 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
+    caches::Caches,
     review::{Answer, Outgoing, Review},
     routes::MAX_BODY,
 };
-use crate::{findings::Findings, labels::Guard, rules::catalogue::Overrides};
+use crate::{findings::Findings, injection, labels::Guard, rules::catalogue::Overrides};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Request {
     uid: String,
     #[serde(default)]
+    namespace: String,
+    #[serde(default)]
     object: Value,
     #[serde(default)]
     old_object: Value,
 }
 
-pub(super) fn routes(guard: Guard, overrides: Overrides, counted: Counters<2>) -> Router {
+pub(super) fn routes(caches: Arc<Caches>, guard: Guard, overrides: Overrides, counted: Counters<2>) -> Router {
     let guard = Arc::new(guard);
     let steadier = Arc::clone(&guard);
     let validate = move |request: Request| {
@@ -39,7 +42,18 @@ pub(super) fn routes(guard: Guard, overrides: Overrides, counted: Counters<2>) -
         let (patch, warnings) = steadier.steady(&request.object, &request.old_object);
         Answer::patched(request.uid, &patch, warnings)
     };
+    let inject = move |request: Request| {
+        match injection::inject(&request.object, caches.mesh_watching(&request.namespace).as_deref()) {
+            Ok(patch) => Answer::patched(request.uid, &patch, Vec::new()),
+            Err(why) => {
+                // A pod is mostly made by a controller, which shows its warnings to nobody.
+                tracing::warn!(namespace = request.namespace, why, "a pod gets no sidecar");
+                Answer::patched(request.uid, &[], vec![format!("this pod gets no Alloy sidecar: {why}")])
+            }
+        }
+    };
     Router::new()
+        .route("/mutate-pods", post(move |body: Bytes| std::future::ready(answer(&body, &inject))))
         .route("/validate-labels", post(move |body: Bytes| std::future::ready(answer(&body, &validate))))
         .route("/mutate-labels", post(move |body: Bytes| std::future::ready(answer(&body, &mutate))))
         .layer(DefaultBodyLimit::max(MAX_BODY))

@@ -1,0 +1,10 @@
+# The chart's values from which the bundle is generated. OLM has no values, so every controller is on.
+openShift: true
+fleetManagement:
+  existingSecret: fleet-management-credentials
+controllers:
+  collector: {enabled: true}
+  remoteAttributePolicy: {enabled: true}
+  externalAttributeSync: {enabled: true}
+  collectorDiscovery: {enabled: true}
+  mesh: {enabled: true}
