@@ -125,7 +125,9 @@ pub fn documents(text: &str, dialect: Dialect) -> Result<Vec<Node>, Error> {
         let rendered = error.render_with_formatter(&UserMessageFormatter);
         let message = match rendered.split_once(" at line ").map_or(rendered.as_str(), |(message, _)| message) {
             message if message.contains("replayed_events") => "aliases expand past the limit of about 50,000 values",
-            message if message.contains("breached: Depth") => "the YAML is nested deeper than the limit of 64 levels",
+            message if message.contains("breached: Depth") || message.contains("recursion limit") => {
+                "the YAML is nested deeper than the limit of 64 levels"
+            }
             message => message,
         };
         Error { at: error.location().map_or(Position::START, Position::from), message: clip(message, 200).into() }

@@ -123,7 +123,7 @@ pub struct Snapshot<T> {
 }
 
 impl<T: Item> Snapshot<T> {
-    /// Lists now, and then every `resync`.
+    /// Lists in a moment, and then every `resync`.
     pub fn follow(fleet: Fleet, resync: Duration) -> Arc<Self> {
         let snapshot = Arc::new(Self { listing: watch::Sender::default(), wanted: watch::Sender::new(Instant::now()) });
         tokio::spawn(Arc::clone(&snapshot).keep_current(fleet, resync));
@@ -161,6 +161,8 @@ impl<T: Item> Snapshot<T> {
 
     async fn keep_current(self: Arc<Self>, fleet: Fleet, resync: Duration) {
         let (mut failures, mut wanted) = (0, self.wanted.subscribe());
+        // The last leader may have written just now. A list without that write would have us forget that it is ours.
+        tokio::time::sleep(LAG).await;
         loop {
             let turn = fleet.budget.turn(Lane::Edit).await;
             let began = Instant::now();

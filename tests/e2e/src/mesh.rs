@@ -211,7 +211,7 @@ async fn pipelines_follow_their_workloads_also_across_a_change_of_leader() {
         stack.pipeline_names().iter().find(|name| name.starts_with(stem)).and_then(|name| stack.pipeline(name))
     };
     let first = until("the Pipeline", async || stored("mesh_cart_metrics")).await;
-    assert_eq!(first.matchers, ["mesh_cluster=\"test\"", "mesh=\"main\"", "mesh_role=\"agent\""]);
+    assert_eq!(first.matchers, ["mesh=\"main\"", "mesh_cluster=\"test\"", "mesh_role=\"agent\""]);
     for part in ["[\"shop\"]", "\"app=shop\"", "\"ReplicaSet;cart-[a-z0-9]+\"", "\"${1}:8080\""] {
         assert_has(&first.contents, part);
     }

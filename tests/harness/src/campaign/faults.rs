@@ -3,9 +3,12 @@
 use std::time::{Duration, Instant};
 
 use fleet_simulator::{Effect, Fault};
+use serde_json::Value;
 
 use super::Campaign;
-use crate::{process::Signal, wait::until};
+use crate::{api::condition, objects::Vary, process::Signal, wait::until};
+
+const MOMENT: Duration = Duration::from_secs(3);
 
 /// Each write to Fleet, and what a crash before and after it is counted as.
 const WRITES: [(&str, [&str; 2]); 5] = [
@@ -19,7 +22,7 @@ const WRITES: [(&str, [&str; 2]); 5] = [
 /// Says whether `happened` came true within a moment. An edit need not lead to the write that is waited for.
 async fn soon(happened: impl Fn() -> bool) -> bool {
     let began = Instant::now();
-    while !happened() && began.elapsed() < Duration::from_secs(3) {
+    while !happened() && began.elapsed() < MOMENT {
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
     happened()
@@ -31,8 +34,8 @@ impl Campaign {
             0..10 => self.crash_at_a_fleet_write().await,
             10..14 => self.crash_at_a_cluster_write().await,
             14..17 if self.elected => return self.freeze_the_leader().await,
-            17 => self.restart_the_api_server().await,
-            18..22 => {
+            17..19 => self.restart_the_api_server().await,
+            19..23 => {
                 let is_down = self.random.u8(..3) > 0;
                 self.note(if is_down { "the source is down" } else { "the source is up" }, "");
                 self.source.set_down(is_down);
@@ -63,12 +66,17 @@ impl Campaign {
     /// The write is left hanging, so the crash comes before the controller can record anything of it.
     async fn crash_at_a_fleet_write(&mut self) {
         let ((method, kinds), after) = (WRITES[self.random.usize(..WRITES.len())], self.random.bool());
+        let (mut object, fresh) = (self.settled_object(method).await, self.random.u32(..));
         let (first, effect) =
             (self.world.fleet.stack().calls.len(), if after { Effect::HangAfterApplying } else { Effect::Hang });
         self.world.fleet.stack().faults.insert(0, Fault::on(method, effect).times(1));
-        let mut object = if method.contains("Pipeline") { self.some_pipeline() } else { self.some_collector() };
-        if method == "UpdateCollector" {
-            object["spec"]["name"] = format!("name{}", self.random.u8(..)).into();
+        match method {
+            "UpdatePipeline" => {
+                object["spec"]["contents"] = format!("prometheus.exporter.self \"v{fresh}\" {{ }}\n").into()
+            }
+            "BulkUpdateCollectors" => object["spec"]["remoteAttributes"][format!("k{fresh}")] = "new".into(),
+            // A rename creates and then deletes, and a display name takes the whole collector.
+            _ => object["spec"]["name"] = format!("n{fresh}").into(),
         }
         self.apply(object.clone()).await;
         let struck = soon(|| {
@@ -80,6 +88,25 @@ impl Campaign {
         self.note(if struck { kinds[usize::from(after)] } else { "kill -9 at any moment" }, "");
         // With its object gone, only a stamp or the journal can say whose the write was.
         if self.random.bool() { self.delete(&object).await } else { self.edit().await }
+    }
+
+    /// An object that Fleet has just got, so that the next edit of it leads to a write of a known kind.
+    async fn settled_object(&mut self, method: &str) -> Value {
+        let object = match method.contains("Pipeline") {
+            true => self.some_pipeline().with("spec.name", format!("n{}", self.random.u32(..))),
+            false => self.some_collector(),
+        };
+        self.apply(object.clone()).await;
+        let began = Instant::now();
+        while began.elapsed() < 2 * MOMENT {
+            self.keep_running().await;
+            let found = self.world.api.get(&object).await.unwrap_or_default();
+            if condition(&found, "Ready")["observedGeneration"] == found["metadata"]["generation"] {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        object
     }
 
     /// A finalizer, a journal entry, a status or an event. A crash after one is a crash before the next.
