@@ -73,7 +73,7 @@ pub fn mount(volume: &str, path: &str) -> Value {
 impl Parts {
     /// An Alloy that runs `config`. Unless it is `probed`, nothing listens beyond loopback.
     pub fn new(mesh: &Layout, config: String, resources: Value, probed: bool) -> Self {
-        let host = if probed { "" } else { "127.0.0.1" };
+        let host = if probed { "0.0.0.0" } else { "127.0.0.1" };
         let (mut files, mut helper) = (BTreeMap::from([("config.alloy", config)]), None);
         let mut volumes = vec![json!({"name": "fleet-data", "emptyDir": {}})];
         let mut mounts = vec![mount(CONFIG_VOLUME, CONFIG), mount("fleet-data", "/var/lib/fleet")];
