@@ -32,7 +32,8 @@ async fn main() -> Result<()> {
 
     let machine = VirtualPackages::detect(&VirtualPackageOverrides::default(), None)?;
     let virtual_packages = machine.into_generic_virtual_packages().collect();
-    let packages = Solver.solve(SolverTask { specs, virtual_packages, ..SolverTask::from_iter(&index.repodata) })?.records;
+    let packages =
+        Solver.solve(SolverTask { specs, virtual_packages, ..SolverTask::from_iter(&index.repodata) })?.records;
 
     let megabytes = packages.iter().filter_map(|package| package.package_record.size).sum::<u64>() / 1_000_000;
     eprintln!("Downloading {} packages, {megabytes} MB", packages.len());
