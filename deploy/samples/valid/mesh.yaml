@@ -24,7 +24,7 @@ metadata:
   name: mesh-export
 spec:
   name: mesh_export
-  matchers: ['mesh="main"', 'mesh_role="gateway"']
+  matchers: ['env="prod"', 'mesh="main"', 'mesh_role="gateway"']
   contents: |
     otelcol.receiver.otlp "mesh" {
       grpc {
