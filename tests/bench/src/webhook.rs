@@ -30,7 +30,7 @@ async fn throughput(world: &World, operation: &str, bytes: usize, connections: u
     let object = world.api.dry_run(&typical("typical", bytes)).await.expect("it is valid").object;
     let request = json!({"uid": "u", "operation": operation, "namespace": "default", "userInfo": {"username": "a"}, "object": object});
     let body: &'static str = json!({"request": request}).to_string().leak();
-    let (window, began) = (Duration::from_secs(3), Instant::now());
+    let (window, began) = (Duration::from_secs(1), Instant::now());
     let connection = |_| {
         let (client, url) = (world.cluster.authority.client().build().expect("a client"), url.clone());
         tokio::spawn(async move {
@@ -48,10 +48,10 @@ async fn throughput(world: &World, operation: &str, bytes: usize, connections: u
     f64::from(counts.into_iter().flatten().sum::<u32>()) / began.elapsed().as_secs_f64()
 }
 
-async fn create_times(world: &World, prefix: &str) -> Vec<f64> {
+async fn create_times(world: &World, round: usize) -> Vec<f64> {
     let mut times = Vec::new();
-    for index in 0..300 {
-        let (object, began) = (typical(&format!("{prefix}{index}"), 2000), Instant::now());
+    for index in 0..50 {
+        let (object, began) = (typical(&format!("r{round}x{index}"), 2000), Instant::now());
         world.api.create(&object).await.expect("it is valid");
         times.push(began.elapsed().as_secs_f64() * 1000.0);
     }
@@ -66,7 +66,7 @@ fn median(mut values: Vec<f64>) -> f64 {
 pub(crate) async fn run() {
     let world = Setup::production().start_without_controller().await;
     let (mut bare, mut judged) = (Vec::new(), Vec::new());
-    for _ in 0..3 {
+    for _ in 0..15 {
         bare.push(throughput(&world, "CONNECT", 2000, 50).await);
         judged.push(throughput(&world, "CREATE", 2000, 50).await);
     }
@@ -86,17 +86,14 @@ pub(crate) async fn run() {
         );
     }
 
+    // Two clusters take short turns, so that a change in the machine's speed falls on both.
+    let open = Setup::production().start_without_controller().await;
+    open.api.delete(&World::webhook_configuration()).await;
+    until_ok("admission to be off", async || open.api.dry_run(&pipeline("a").with("spec.contents", "{")).await).await;
     let (mut gated, mut ungated) = (Vec::new(), Vec::new());
-    for round in 0..3 {
-        gated.extend(create_times(&world, &format!("gated{round}x")).await);
-        let mut configuration = world.api.get(&World::webhook_configuration()).await.expect("it is registered");
-        world.api.delete(&configuration).await;
-        until_ok("admission to be off", async || world.api.dry_run(&pipeline("a").with("spec.contents", "{")).await)
-            .await;
-        ungated.extend(create_times(&world, &format!("ungated{round}x")).await);
-        configuration["metadata"]["resourceVersion"].take();
-        world.api.create(&configuration).await.expect("it is registered again");
-        world.until_gated().await;
+    for round in 0..40 {
+        gated.extend(create_times(&world, round).await);
+        ungated.extend(create_times(&open, round).await);
     }
     let (gated, ungated) = (median(gated), median(ungated));
     row(
