@@ -463,11 +463,27 @@ webhooks:
       - apiGroups: [fleetmanagement.grafana.com]
         apiVersions: [v1alpha1]
         resources: [admissionrules]
-        operations: [CREATE, UPDATE]
+        operations: [CREATE]
+  - name: update.vadmissionrule.kb.io
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        namespace: "fleet-management-system"
+        name: fleet-management-operator-webhook
+        port: 443
+        path: /validate-fleetmanagement-grafana-com-v1alpha1-admissionrule
+    rules:
+      - apiGroups: [fleetmanagement.grafana.com]
+        apiVersions: [v1alpha1]
+        resources: [admissionrules]
+        operations: [UPDATE]
     matchConditions:
       - name: spec-or-steering-changes
         expression: >-
-          request.operation != 'UPDATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
+          !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
           ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
           object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   - name: vcollectordiscovery.kb.io
@@ -485,11 +501,27 @@ webhooks:
       - apiGroups: [fleetmanagement.grafana.com]
         apiVersions: [v1alpha1]
         resources: [collectordiscoveries]
-        operations: [CREATE, UPDATE]
+        operations: [CREATE]
+  - name: update.vcollectordiscovery.kb.io
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        namespace: "fleet-management-system"
+        name: fleet-management-operator-webhook
+        port: 443
+        path: /validate-fleetmanagement-grafana-com-v1alpha1-collectordiscovery
+    rules:
+      - apiGroups: [fleetmanagement.grafana.com]
+        apiVersions: [v1alpha1]
+        resources: [collectordiscoveries]
+        operations: [UPDATE]
     matchConditions:
       - name: spec-or-steering-changes
         expression: >-
-          request.operation != 'UPDATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
+          !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
           ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
           object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   - name: vcollector.kb.io
@@ -507,11 +539,27 @@ webhooks:
       - apiGroups: [fleetmanagement.grafana.com]
         apiVersions: [v1alpha1]
         resources: [collectors]
-        operations: [CREATE, UPDATE]
+        operations: [CREATE]
+  - name: update.vcollector.kb.io
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        namespace: "fleet-management-system"
+        name: fleet-management-operator-webhook
+        port: 443
+        path: /validate-fleetmanagement-grafana-com-v1alpha1-collector
+    rules:
+      - apiGroups: [fleetmanagement.grafana.com]
+        apiVersions: [v1alpha1]
+        resources: [collectors]
+        operations: [UPDATE]
     matchConditions:
       - name: spec-or-steering-changes
         expression: >-
-          request.operation != 'UPDATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
+          !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
           ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
           object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   - name: vexternalattributesync.kb.io
@@ -529,11 +577,27 @@ webhooks:
       - apiGroups: [fleetmanagement.grafana.com]
         apiVersions: [v1alpha1]
         resources: [externalattributesyncs]
-        operations: [CREATE, UPDATE]
+        operations: [CREATE]
+  - name: update.vexternalattributesync.kb.io
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        namespace: "fleet-management-system"
+        name: fleet-management-operator-webhook
+        port: 443
+        path: /validate-fleetmanagement-grafana-com-v1alpha1-externalattributesync
+    rules:
+      - apiGroups: [fleetmanagement.grafana.com]
+        apiVersions: [v1alpha1]
+        resources: [externalattributesyncs]
+        operations: [UPDATE]
     matchConditions:
       - name: spec-or-steering-changes
         expression: >-
-          request.operation != 'UPDATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
+          !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
           ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
           object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   - name: vmesh.kb.io
@@ -551,11 +615,27 @@ webhooks:
       - apiGroups: [fleetmanagement.grafana.com]
         apiVersions: [v1alpha1]
         resources: [meshes]
-        operations: [CREATE, UPDATE]
+        operations: [CREATE]
+  - name: update.vmesh.kb.io
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        namespace: "fleet-management-system"
+        name: fleet-management-operator-webhook
+        port: 443
+        path: /validate-fleetmanagement-grafana-com-v1alpha1-mesh
+    rules:
+      - apiGroups: [fleetmanagement.grafana.com]
+        apiVersions: [v1alpha1]
+        resources: [meshes]
+        operations: [UPDATE]
     matchConditions:
       - name: spec-or-steering-changes
         expression: >-
-          request.operation != 'UPDATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
+          !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
           ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
           object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   - name: vpipelinediscovery.kb.io
@@ -573,11 +653,27 @@ webhooks:
       - apiGroups: [fleetmanagement.grafana.com]
         apiVersions: [v1alpha1]
         resources: [pipelinediscoveries]
-        operations: [CREATE, UPDATE]
+        operations: [CREATE]
+  - name: update.vpipelinediscovery.kb.io
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        namespace: "fleet-management-system"
+        name: fleet-management-operator-webhook
+        port: 443
+        path: /validate-fleetmanagement-grafana-com-v1alpha1-pipelinediscovery
+    rules:
+      - apiGroups: [fleetmanagement.grafana.com]
+        apiVersions: [v1alpha1]
+        resources: [pipelinediscoveries]
+        operations: [UPDATE]
     matchConditions:
       - name: spec-or-steering-changes
         expression: >-
-          request.operation != 'UPDATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
+          !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
           ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
           object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   - name: vpipeline.kb.io
@@ -595,11 +691,27 @@ webhooks:
       - apiGroups: [fleetmanagement.grafana.com]
         apiVersions: [v1alpha1]
         resources: [pipelines]
-        operations: [CREATE, UPDATE]
+        operations: [CREATE]
+  - name: update.vpipeline.kb.io
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        namespace: "fleet-management-system"
+        name: fleet-management-operator-webhook
+        port: 443
+        path: /validate-fleetmanagement-grafana-com-v1alpha1-pipeline
+    rules:
+      - apiGroups: [fleetmanagement.grafana.com]
+        apiVersions: [v1alpha1]
+        resources: [pipelines]
+        operations: [UPDATE]
     matchConditions:
       - name: spec-or-steering-changes
         expression: >-
-          request.operation != 'UPDATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
+          !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
           ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
           object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   - name: vremoteattributepolicy.kb.io
@@ -617,11 +729,27 @@ webhooks:
       - apiGroups: [fleetmanagement.grafana.com]
         apiVersions: [v1alpha1]
         resources: [remoteattributepolicies]
-        operations: [CREATE, UPDATE]
+        operations: [CREATE]
+  - name: update.vremoteattributepolicy.kb.io
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        namespace: "fleet-management-system"
+        name: fleet-management-operator-webhook
+        port: 443
+        path: /validate-fleetmanagement-grafana-com-v1alpha1-remoteattributepolicy
+    rules:
+      - apiGroups: [fleetmanagement.grafana.com]
+        apiVersions: [v1alpha1]
+        resources: [remoteattributepolicies]
+        operations: [UPDATE]
     matchConditions:
       - name: spec-or-steering-changes
         expression: >-
-          request.operation != 'UPDATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
+          !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
           ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
           object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
   - name: vtenantpolicy.kb.io
@@ -639,10 +767,26 @@ webhooks:
       - apiGroups: [fleetmanagement.grafana.com]
         apiVersions: [v1alpha1]
         resources: [tenantpolicies]
-        operations: [CREATE, UPDATE]
+        operations: [CREATE]
+  - name: update.vtenantpolicy.kb.io
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        namespace: "fleet-management-system"
+        name: fleet-management-operator-webhook
+        port: 443
+        path: /validate-fleetmanagement-grafana-com-v1alpha1-tenantpolicy
+    rules:
+      - apiGroups: [fleetmanagement.grafana.com]
+        apiVersions: [v1alpha1]
+        resources: [tenantpolicies]
+        operations: [UPDATE]
     matchConditions:
       - name: spec-or-steering-changes
         expression: >-
-          request.operation != 'UPDATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
+          !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
           ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
           object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])

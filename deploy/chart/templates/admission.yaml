@@ -7,28 +7,35 @@ webhooks:
   {{- range $path, $_ := .Files.Glob "definitions/*.yaml" }}
   {{- $crd := ($.Files.Get $path | fromYaml).spec }}
   {{- $namespaced := eq $crd.scope "Namespaced" }}
-  - name: v{{ $crd.names.singular }}.kb.io
+  {{- /* A match condition costs the API server time on each request of its entry, so updates have their own. */}}
+  {{- range $updates := list false true }}
+  - name: {{ if $updates }}update.{{ end }}v{{ $crd.names.singular }}.kb.io
     failurePolicy: Fail
     {{- include "fleet.call" (list $ (print "/validate-fleetmanagement-grafana-com-v1alpha1-" $crd.names.singular)) | nindent 4 }}
     rules:
       - apiGroups: [{{ $crd.group }}]
         apiVersions: [v1alpha1]
         resources: [{{ $crd.names.plural }}]
-        operations: [CREATE, UPDATE{{ if and $namespaced $.Values.controllers.tenantPolicy.enabled }}, DELETE{{ end }}]
+        {{- if $updates }}
+        operations: [UPDATE]
+        {{- else }}
+        operations: [CREATE{{ if and $namespaced $.Values.controllers.tenantPolicy.enabled }}, DELETE{{ end }}]
+        {{- end }}
     {{- if and $namespaced $.Values.watchNamespaces }}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson $.Values.watchNamespaces }}}
     {{- end }}
-    {{- if semverCompare ">=1.29.0-0" $.Capabilities.KubeVersion.Version }}
+    {{- if and $updates (semverCompare ">=1.29.0-0" $.Capabilities.KubeVersion.Version) }}
     {{- /* The webhook admits the rest unseen. Not asking it lets finalizers come off while it is down. */}}
     matchConditions:
       - name: spec-or-steering-changes
         expression: >-
-          request.operation != 'UPDATE' || !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
+          !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
           ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
           object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
     {{- end }}
+  {{- end }}
   {{- end }}
 {{- $guard := .Values.labelGuard }}
 {{- if $guard.enabled }}

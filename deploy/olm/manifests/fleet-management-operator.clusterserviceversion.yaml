@@ -672,6 +672,25 @@ spec:
       - v1alpha1
       operations:
       - CREATE
+      resources:
+      - admissionrules
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 5
+    type: ValidatingAdmissionWebhook
+    webhookPath: /validate-fleetmanagement-grafana-com-v1alpha1-admissionrule
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: fleet-management-operator-webhook
+    failurePolicy: Fail
+    generateName: update.vadmissionrule.kb.io
+    rules:
+    - apiGroups:
+      - fleetmanagement.grafana.com
+      apiVersions:
+      - v1alpha1
+      operations:
       - UPDATE
       resources:
       - admissionrules
@@ -693,6 +712,25 @@ spec:
       - v1alpha1
       operations:
       - CREATE
+      resources:
+      - collectordiscoveries
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 5
+    type: ValidatingAdmissionWebhook
+    webhookPath: /validate-fleetmanagement-grafana-com-v1alpha1-collectordiscovery
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: fleet-management-operator-webhook
+    failurePolicy: Fail
+    generateName: update.vcollectordiscovery.kb.io
+    rules:
+    - apiGroups:
+      - fleetmanagement.grafana.com
+      apiVersions:
+      - v1alpha1
+      operations:
       - UPDATE
       resources:
       - collectordiscoveries
@@ -714,6 +752,25 @@ spec:
       - v1alpha1
       operations:
       - CREATE
+      resources:
+      - collectors
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 5
+    type: ValidatingAdmissionWebhook
+    webhookPath: /validate-fleetmanagement-grafana-com-v1alpha1-collector
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: fleet-management-operator-webhook
+    failurePolicy: Fail
+    generateName: update.vcollector.kb.io
+    rules:
+    - apiGroups:
+      - fleetmanagement.grafana.com
+      apiVersions:
+      - v1alpha1
+      operations:
       - UPDATE
       resources:
       - collectors
@@ -735,6 +792,25 @@ spec:
       - v1alpha1
       operations:
       - CREATE
+      resources:
+      - externalattributesyncs
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 5
+    type: ValidatingAdmissionWebhook
+    webhookPath: /validate-fleetmanagement-grafana-com-v1alpha1-externalattributesync
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: fleet-management-operator-webhook
+    failurePolicy: Fail
+    generateName: update.vexternalattributesync.kb.io
+    rules:
+    - apiGroups:
+      - fleetmanagement.grafana.com
+      apiVersions:
+      - v1alpha1
+      operations:
       - UPDATE
       resources:
       - externalattributesyncs
@@ -756,6 +832,25 @@ spec:
       - v1alpha1
       operations:
       - CREATE
+      resources:
+      - meshes
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 5
+    type: ValidatingAdmissionWebhook
+    webhookPath: /validate-fleetmanagement-grafana-com-v1alpha1-mesh
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: fleet-management-operator-webhook
+    failurePolicy: Fail
+    generateName: update.vmesh.kb.io
+    rules:
+    - apiGroups:
+      - fleetmanagement.grafana.com
+      apiVersions:
+      - v1alpha1
+      operations:
       - UPDATE
       resources:
       - meshes
@@ -777,6 +872,25 @@ spec:
       - v1alpha1
       operations:
       - CREATE
+      resources:
+      - pipelinediscoveries
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 5
+    type: ValidatingAdmissionWebhook
+    webhookPath: /validate-fleetmanagement-grafana-com-v1alpha1-pipelinediscovery
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: fleet-management-operator-webhook
+    failurePolicy: Fail
+    generateName: update.vpipelinediscovery.kb.io
+    rules:
+    - apiGroups:
+      - fleetmanagement.grafana.com
+      apiVersions:
+      - v1alpha1
+      operations:
       - UPDATE
       resources:
       - pipelinediscoveries
@@ -798,6 +912,25 @@ spec:
       - v1alpha1
       operations:
       - CREATE
+      resources:
+      - pipelines
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 5
+    type: ValidatingAdmissionWebhook
+    webhookPath: /validate-fleetmanagement-grafana-com-v1alpha1-pipeline
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: fleet-management-operator-webhook
+    failurePolicy: Fail
+    generateName: update.vpipeline.kb.io
+    rules:
+    - apiGroups:
+      - fleetmanagement.grafana.com
+      apiVersions:
+      - v1alpha1
+      operations:
       - UPDATE
       resources:
       - pipelines
@@ -819,6 +952,25 @@ spec:
       - v1alpha1
       operations:
       - CREATE
+      resources:
+      - remoteattributepolicies
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 5
+    type: ValidatingAdmissionWebhook
+    webhookPath: /validate-fleetmanagement-grafana-com-v1alpha1-remoteattributepolicy
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: fleet-management-operator-webhook
+    failurePolicy: Fail
+    generateName: update.vremoteattributepolicy.kb.io
+    rules:
+    - apiGroups:
+      - fleetmanagement.grafana.com
+      apiVersions:
+      - v1alpha1
+      operations:
       - UPDATE
       resources:
       - remoteattributepolicies
@@ -840,6 +992,25 @@ spec:
       - v1alpha1
       operations:
       - CREATE
+      resources:
+      - tenantpolicies
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 5
+    type: ValidatingAdmissionWebhook
+    webhookPath: /validate-fleetmanagement-grafana-com-v1alpha1-tenantpolicy
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: fleet-management-operator-webhook
+    failurePolicy: Fail
+    generateName: update.vtenantpolicy.kb.io
+    rules:
+    - apiGroups:
+      - fleetmanagement.grafana.com
+      apiVersions:
+      - v1alpha1
+      operations:
       - UPDATE
       resources:
       - tenantpolicies

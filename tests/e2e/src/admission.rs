@@ -87,7 +87,7 @@ async fn a_stored_object_that_breaks_the_rules_can_still_be_paused_and_released(
     assert_refused(world.api.try_patch(&old, json!({"spec": {"enabled": false}})).await, &["[alloy-syntax]"]);
     world.api.edit(&old, json!({"paused": true, "deletionPolicy": "Orphan"})).await;
     // Clusters before 1.29 have no match conditions, and send even this to the webhook.
-    let patch = json!({"webhooks": [{"name": "vpipeline.kb.io", "matchConditions": null}]});
+    let patch = json!({"webhooks": [{"name": "update.vpipeline.kb.io", "matchConditions": null}]});
     let command = format!("patch validatingwebhookconfiguration {RELEASE}-validating-webhook -p {patch}");
     world.cluster.kubectl(&command, "").await.ok();
     let reviews = || world.webhook().metric("fleet_webhook_verdicts_total{kind=\"Pipeline\",verdict=\"allowed\"}");
