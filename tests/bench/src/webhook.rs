@@ -85,20 +85,22 @@ pub(crate) async fn run() {
             format!("{:.1} µs a KB", 1000.0 * time / kilobytes as f64),
         );
     }
+    drop(world);
+    creates("A create through the API server", true).await;
+    creates("The same, if etcd does not wait for the disk", false).await;
+}
 
-    // Two clusters take short turns, so that a change in the machine's speed falls on both.
-    let open = Setup::production().start_without_controller().await;
+/// Two clusters take short turns, so that a change in the machine's speed falls on both.
+async fn creates(case: &str, durable: bool) {
+    let start = || Setup { durable, ..Setup::production() }.start_without_controller();
+    let (guarded, open) = (start().await, start().await);
     open.api.delete(&World::webhook_configuration()).await;
     until_ok("admission to be off", async || open.api.dry_run(&pipeline("a").with("spec.contents", "{")).await).await;
     let (mut gated, mut ungated) = (Vec::new(), Vec::new());
     for round in 0..40 {
-        gated.extend(create_times(&world, round).await);
+        gated.extend(create_times(&guarded, round).await);
         ungated.extend(create_times(&open, round).await);
     }
     let (gated, ungated) = (median(gated), median(ungated));
-    row(
-        "A create through the API server",
-        format!("{gated:.2} ms, {:.2} times", gated / ungated),
-        format!("{ungated:.2} ms ungated"),
-    );
+    row(case, format!("{gated:.2} ms, {:.2} times", gated / ungated), format!("{ungated:.2} ms ungated"));
 }

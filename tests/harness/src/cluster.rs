@@ -34,8 +34,8 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Starts an empty cluster.
-    pub async fn start() -> Self {
+    /// Starts an empty cluster. Its etcd waits for the disk, as a real one does, only if it is `durable`.
+    pub async fn start(durable: bool) -> Self {
         let (etcd, apiserver) = (tool("etcd"), tool("kube-apiserver"));
         let (folder, authority) =
             (TempDir::with_prefix("fleet-cluster-").expect("a temporary folder"), Authority::default());
@@ -62,10 +62,11 @@ impl Cluster {
             command.current_dir(&folder).args(arguments.split_whitespace());
             command
         };
+        let hasty = !durable;
         let mut etcd = command(
             etcd,
             format!(
-                "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=10 --election-timeout=100 --listen-peer-urls=http://127.0.0.1:{peer}
+                "--data-dir=etcd --unsafe-no-fsync={hasty} --heartbeat-interval=10 --election-timeout=100 --listen-peer-urls=http://127.0.0.1:{peer}
                  --listen-client-urls=http://127.0.0.1:{store} --advertise-client-urls=http://127.0.0.1:{store}"
             ),
         );

@@ -32,6 +32,8 @@ pub struct Setup {
     pub values: Value,
     /// How Fleet behaves.
     pub fleet: Settings,
+    /// Whether etcd waits for the disk.
+    pub durable: bool,
 }
 
 impl Setup {
@@ -40,6 +42,7 @@ impl Setup {
         Self {
             values: json!({"fleetManagement": {"apiRateBurst": 3}}),
             fleet: Settings { burst: 3, ..Settings::default() },
+            durable: false,
         }
     }
 
@@ -51,7 +54,7 @@ impl Setup {
             "leaderElection": {"enabled": false},
             "fleetManagement": {"apiRatePerSecond": 50, "apiRateBurst": 10},
         });
-        Self { values, fleet: Settings { rate: 100.0, burst: 50, ..Settings::default() } }
+        Self { values, fleet: Settings { rate: 100.0, burst: 50, ..Settings::default() }, durable: false }
     }
 
     /// Sets one value.
@@ -89,7 +92,8 @@ impl Setup {
         if std::env::var_os("FLEET_TEST_OTHER_ANSWERS").is_some() {
             self.fleet.answers = Answers::OTHER;
         }
-        let (cluster, fleet) = (Cluster::start().await, Simulator::start(0, self.fleet.clone()).await.expect("a port"));
+        let (cluster, fleet) =
+            (Cluster::start(self.durable).await, Simulator::start(0, self.fleet.clone()).await.expect("a port"));
         let webhook_port = free_port();
         if self.values["fleetManagement"]["baseUrl"].is_null() {
             self = self.set("fleetManagement.baseUrl", fleet.url());
