@@ -53,6 +53,16 @@ pub enum Step {
     Delete(Arc<RemotePipeline>),
 }
 
+impl Step {
+    /// The pipeline that the step replaces, follows or deletes.
+    pub fn basis(&self) -> Option<&Arc<RemotePipeline>> {
+        match self {
+            Self::Create(basis) => basis.as_ref(),
+            Self::Update(basis, _) | Self::Delete(basis) => Some(basis),
+        }
+    }
+}
+
 /// What to do about one object.
 #[derive(Clone, Debug)]
 pub enum Verdict {

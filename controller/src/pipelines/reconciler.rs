@@ -1,39 +1,33 @@
 //! The loop: take in news, plan, write status, and make one call whenever the budget gives a turn.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
 use fleet_shared::{
-    resources::{Kind, LastWrite, keys::PIPELINE_FINALIZER},
-    watch::{Change, Key},
+    resources::{Kind, keys::PIPELINE_FINALIZER},
+    watch::Key,
 };
 use futures::StreamExt;
-use jiff::Timestamp;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::{task::JoinSet, time::Instant};
 
 use super::{
-    object::{Mode, PipelineObject},
+    calls::Done,
     plan::{self, Objects, Step},
     progress::Progress,
-    review::{Due, Review},
-    status,
-    steps::Call,
+    review::Review,
 };
 use crate::{
-    cluster::{Events, Outbox, Write},
+    cluster::{Events, Outbox},
     context::Context,
     fleet::{
-        Fault, FleetError, RemotePipeline,
-        budget::{Lane, Place, Turn},
+        RemotePipeline,
+        budget::{Lane, Place},
         snapshot::Snapshot,
     },
-    interned::Text,
-    setback::{Next, until},
+    setback::until,
 };
 
-const KIND: Kind = Kind::Pipeline;
-/// A pipeline is read again before it is replaced or deleted, unless it was seen this recently.
-const FRESH: Duration = Duration::from_secs(10);
+pub(super) const KIND: Kind = Kind::Pipeline;
 /// Calls that hang must leave room for others. The edit lane has as many again.
 const MAX_CALLS: usize = 8;
 
@@ -66,32 +60,25 @@ pub async fn run(context: Context, snapshot: Arc<Snapshot<RemotePipeline>>) {
     }
 }
 
-struct Reconciler {
-    context: Context,
-    snapshot: Arc<Snapshot<RemotePipeline>>,
-    objects: Objects,
-    progress: HashMap<Key, Progress>,
+/// The state of the loop. Its methods are in the files beside this one, by job.
+pub(super) struct Reconciler {
+    pub(super) context: Context,
+    pub(super) snapshot: Arc<Snapshot<RemotePipeline>>,
+    pub(super) objects: Objects,
+    pub(super) progress: HashMap<Key, Progress>,
     /// Nothing is planned from a cache that is still filling.
-    warm: bool,
-    calls: JoinSet<Done>,
-    outbox: Outbox,
-    events: Events,
-    strays: Gauge,
+    pub(super) warm: bool,
+    pub(super) calls: JoinSet<Done>,
+    pub(super) outbox: Outbox,
+    pub(super) events: Events,
+    pub(super) strays: Gauge,
 }
 
 /// The writes that may be made now, and when to plan again if nothing else happens.
 #[derive(Default)]
-struct Agenda {
-    steps: Vec<(Key, Step, bool)>,
+pub(super) struct Agenda {
+    pub(super) steps: Vec<(Key, Step, bool)>,
     again: Option<Instant>,
-}
-
-struct Done {
-    /// The object as it was when the call began.
-    object: PipelineObject,
-    call: Call,
-    drift: bool,
-    answer: Result<(Text, Option<RemotePipeline>), FleetError>,
 }
 
 impl Reconciler {
@@ -111,51 +98,6 @@ impl Reconciler {
             context,
             snapshot,
         }
-    }
-
-    fn take(&mut self, change: Change) {
-        match change {
-            Change::Warm => self.warm = true,
-            Change::Removed(key) => {
-                self.outbox.echoed(&key);
-                self.objects.remove(&key);
-                self.progress.remove(&key);
-            }
-            Change::Applied(key, stored) => {
-                PipelineObject::read(key, &stored).into_iter().for_each(|object| self.apply(object))
-            }
-        }
-    }
-
-    fn apply(&mut self, mut object: PipelineObject) {
-        let key = object.meta.key.clone();
-        self.outbox.echoed(&key);
-        let before = self.objects.remove(&key).filter(|before| before.meta.uid == object.meta.uid);
-        let progress = self.progress.entry(key.clone()).or_default();
-        let steering = |object: &PipelineObject| {
-            (object.meta.generation, object.mode, object.adopts, object.named_id.clone(), object.meta.request.clone())
-        };
-        match &before {
-            None if !self.warm => *progress = Progress::restored(&object),
-            Some(before) if steering(before) == steering(&object) => {}
-            _ => {
-                self.context.tally.changed(KIND);
-                progress.edit();
-                let asks = *object.meta.request != object.status.last_handled_reconcile_at;
-                // What a new object mirrors or adopts may be younger than the last list.
-                let names_unlisted = object
-                    .named_id
-                    .as_ref()
-                    .is_some_and(|id| !self.snapshot.subscribe().borrow().items.contains_key(id.as_str()));
-                if asks || (names_unlisted && object.last_write.is_none()) {
-                    progress.needs_list = progress.needs_list.max(Some(self.snapshot.refresh()));
-                }
-            }
-        }
-        if let Some(before) = before.filter(|_| object.mode != Mode::ReadOnly) {
-            object.last_write = before.last_write.or(object.last_write);
-        }
-        self.objects.insert(key, object);
     }
 
     fn review(&mut self) -> Agenda {
@@ -196,169 +138,5 @@ impl Reconciler {
         let conflicts = self.objects.values().filter(|object| object.stored_reason() == "Conflict");
         self.context.tally.conflicts(KIND, conflicts.count());
         agenda
-    }
-
-    /// Writes the finalizer or the status, and the event that goes with it.
-    fn report(&mut self, key: &Key, due: Due) {
-        let (Some(object), Some(progress)) = (self.objects.get_mut(key), self.progress.get_mut(key)) else { return };
-        if let Some(Ok(pipeline)) = &due.outcome {
-            progress.succeed();
-            if object.mode == Mode::Managed && object.last_write.as_ref().is_none_or(|last| last.sent != object.digest)
-            {
-                object.last_write =
-                    Some(LastWrite { sent: object.digest.clone(), stored: pipeline.contents_digest().into() });
-            }
-        }
-        let meta = &object.meta;
-        if !self.outbox.has_room() || !self.outbox.is_fresh(meta) || object.mode == Mode::Unreadable {
-            return;
-        }
-        if let Some(stays) = due.release {
-            self.outbox.send(meta, Write::Release(PIPELINE_FINALIZER));
-            self.context.tally.outcome(KIND, Ok("Deleted"));
-            match stays {
-                Some(why) => {
-                    self.events.normal(meta, "Orphaned", &format!("the pipeline remains in Fleet, because {why}"))
-                }
-                None => self.events.normal(meta, "Deleted", "Fleet has no pipeline of this object any more"),
-            }
-        } else if meta.deleted.is_none() && !meta.has(PIPELINE_FINALIZER) {
-            self.outbox.send(meta, Write::Hold(PIPELINE_FINALIZER));
-        } else if let Some(outcome) = &due.outcome
-            && let Some(write) = Write::status_if_changed(
-                &object.status,
-                &status::next(object, outcome.as_deref(), &meta.request, Timestamp::now()),
-            )
-        {
-            self.outbox.send(meta, write);
-            let reason = if object.mode == Mode::ReadOnly { "ReadOnly" } else { "Synced" };
-            self.context.tally.outcome(KIND, outcome.as_ref().map(|_| reason));
-            match outcome {
-                Ok(pipeline) => {
-                    self.context.tally.replaced(KIND, object.status.updated_at.as_ref().map(|time| time.0));
-                    self.events.normal(
-                        meta,
-                        reason,
-                        &format!("Fleet has the pipeline {} with the ID {}", pipeline.name, pipeline.id),
-                    );
-                }
-                Err(setback) if setback.next == Next::Edit => {
-                    self.events.warning(meta, "ValidationFailed", &setback.message)
-                }
-                Err(setback) => self.events.warning(meta, setback.reason, &setback.message),
-            }
-        }
-    }
-
-    /// Uses a turn: the edit lane for the latest edit, the bulk lane for what has waited longest.
-    fn start(&mut self, agenda: &mut Agenda, lane: Lane, turn: Turn) {
-        let waiting = agenda.steps.iter().map(|(key, ..)| &self.progress[key]).enumerate();
-        let chosen = match lane {
-            Lane::Edit => waiting.max_by_key(|(_, progress)| progress.edited),
-            Lane::Bulk => {
-                waiting.min_by_key(|(_, progress)| (progress.failure.as_ref().and(progress.attempted), progress.edited))
-            }
-        };
-        let Some((key, step, drift)) = chosen.map(|(index, _)| index).map(|index| agenda.steps.swap_remove(index))
-        else {
-            return;
-        };
-        let (object, options) = (self.objects[&key].clone(), &self.context.options);
-        let stale = step
-            .basis()
-            .filter(|basis| self.snapshot.subscribe().borrow().age_of(&basis.id) > FRESH)
-            .map(|basis| basis.id.clone());
-        let call = match (stale, step) {
-            (Some(id), _) => {
-                // For a backlog, one list is cheaper than a read for each.
-                if agenda.steps.len() > 10 {
-                    self.snapshot.refresh();
-                }
-                Call::Get(id)
-            }
-            (_, Step::Create(basis)) => Call::Create(plan::outgoing(&object, basis.as_deref(), options)),
-            (_, Step::Update(basis, _)) => {
-                Call::Update(RemotePipeline { id: basis.id.clone(), ..plan::outgoing(&object, Some(&basis), options) })
-            }
-            (_, Step::Delete(pipeline)) => Call::Delete(pipeline),
-        };
-        self.progress
-            .entry(key)
-            .and_modify(|progress| (progress.calling, progress.attempted) = (true, Some(Instant::now())));
-        let (fleet, tally) = (self.context.fleet.clone(), self.context.tally.clone());
-        self.calls.spawn(async move {
-            let (began, answer) = (Instant::now(), call.make(&fleet, turn).await);
-            tally.took(KIND, began.elapsed());
-            Done { object, call, drift, answer }
-        });
-    }
-
-    fn finish(&mut self, Done { object: sent, call, drift, answer }: Done) {
-        let (key, mut forgotten) = (&sent.meta.key, Progress::default());
-        let progress = self.progress.get_mut(key).unwrap_or(&mut forgotten);
-        let current = self.objects.get_mut(key).filter(|object| object.meta.uid == sent.meta.uid);
-        progress.calling = false;
-        let (id, stored) = match answer {
-            Ok(answer) => answer,
-            Err(error) => {
-                match (error.fault, &call) {
-                    (_, Call::Get(_)) => {}
-                    (Fault::Unknown, _) => progress.needs_list = Some(self.snapshot.refresh_settled()),
-                    (Fault::AlreadyExists, _) => progress.needs_list = Some(self.snapshot.refresh()),
-                    (Fault::RateLimited, _) => self.events.warning(&sent.meta, "RateLimited", &error.message),
-                    _ => {}
-                }
-                // The refusal of an earlier spec says nothing about the present one.
-                if current.is_some_and(|object| object.meta.generation == sent.meta.generation) {
-                    let deleting = sent.meta.deleted.is_some() || matches!(call, Call::Delete(_));
-                    self.context
-                        .tally
-                        .outcome(KIND, Err(progress.fail(&error, deleting, self.context.longest_backoff())));
-                }
-                return;
-            }
-        };
-        if let (Call::Create(_) | Call::Update(_), Some(stored), Some(object)) = (&call, &stored, current) {
-            object.last_write = Some(LastWrite { sent: sent.digest.clone(), stored: stored.contents_digest().into() });
-            progress.succeed();
-            self.context.tally.repaired(KIND, drift.into());
-            if drift {
-                progress.repairs.record(self.context.resync);
-            }
-            tracing::info!(%key, %id, drift, "wrote a pipeline");
-            match (&call, drift) {
-                (Call::Create(_), true) => self.events.warning(
-                    &sent.meta,
-                    "Recreated",
-                    &format!("the pipeline was gone from Fleet; it is back with the ID {id}"),
-                ),
-                (Call::Create(_), false) => {
-                    self.events.normal(&sent.meta, "Created", &format!("created the pipeline with the ID {id}"))
-                }
-                (_, true) => self.events.warning(&sent.meta, "DriftRepaired", "undid a change that was made in Fleet"),
-                (_, false) => {
-                    self.events.normal(&sent.meta, "Updated", &format!("updated the pipeline with the ID {id}"))
-                }
-            }
-        } else if matches!(call, Call::Delete(_)) {
-            progress.succeed();
-            tracing::info!(%key, %id, "deleted a pipeline");
-        }
-        self.snapshot.amend(|listing| listing.learn(&id, stored));
-    }
-
-    fn count_strays(&self) {
-        let listing = self.snapshot.subscribe();
-        let listing = listing.borrow();
-        let strays =
-            if self.warm { plan::strays(&self.objects, &listing.items, &self.context.options) } else { Vec::new() };
-        if self.strays.set(strays.len() as i64) != strays.len() as i64 && !strays.is_empty() {
-            let names: Vec<_> = strays.iter().take(20).map(|pipeline| &pipeline.name).collect();
-            tracing::warn!(
-                count = strays.len(),
-                ?names,
-                "pipelines have this cluster's stamp but no object; they are left alone"
-            );
-        }
     }
 }
