@@ -138,10 +138,12 @@ impl Flags {
 
     /// The controller's own namespace.
     pub fn own_namespace(&self, cluster: &Cluster) -> String {
-        self.namespace
-            .clone()
-            .filter(|name| !name.is_empty())
-            .unwrap_or_else(|| cluster.client.default_namespace().into())
+        self.namespace_or(cluster.client.default_namespace())
+    }
+
+    /// What `--namespace` says, or else `default`.
+    pub fn namespace_or(&self, default: &str) -> String {
+        self.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or(default).into()
     }
 
     /// The settings that plans depend on.

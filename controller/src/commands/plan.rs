@@ -22,7 +22,10 @@ use crate::{
     flags::Flags,
     fleet::{Fleet, RemoteCollector, RemotePipeline, snapshot::Items},
     interned::Text,
-    pipelines::{compare, plan::strays},
+    pipelines::{
+        compare,
+        plan::{Objects, strays},
+    },
 };
 
 /// The arguments of `plan`.
@@ -72,6 +75,12 @@ pub(super) async fn run(arguments: &PlanOptions, flags: &Flags, fleet: &Fleet) -
         });
     }
 
+    for id in other_cluster_ids(&objects, &pipelines, &options.cluster_id) {
+        notes.push(format!(
+            "this cluster's pipelines are stamped {id}; if that is its controller's ID, add --cluster-id {id}"
+        ));
+    }
+
     let strays = strays(&objects, &pipelines, &options).into_iter().filter(|_| on.enable_pipeline_controller);
     let strays =
         strays.map(|stray| Stray { name: stray.name.clone(), id: stray.id.clone(), object: owner(stray) }).collect();
@@ -101,6 +110,14 @@ pub(super) async fn run(arguments: &PlanOptions, flags: &Flags, fleet: &Fleet) -
         Format::Json => serde_json::to_string_pretty(&report)? + "\n",
     };
     Ok((text, report.changes.into()))
+}
+
+/// A forgotten `--cluster-id` shows in pipelines whose stamp names their object, but another cluster.
+fn other_cluster_ids<'a>(objects: &Objects, pipelines: &'a Items<RemotePipeline>, ours: &str) -> BTreeSet<&'a str> {
+    let stamps = objects.iter().filter(|(_, object)| object.last_write.is_some()).filter_map(|(key, object)| {
+        pipelines.get(object.status.id.as_str())?.stamp().filter(|stamp| stamp.key() == *key)
+    });
+    stamps.map(|stamp| stamp.cluster).filter(|id| *id != ours).collect()
 }
 
 fn owner(pipeline: &RemotePipeline) -> String {

@@ -61,6 +61,6 @@ pub(crate) async fn tell(world: &World) {
     world.api.ready(pipeline("traces").with("spec.matchers", json!(["tier=gold"]))).await;
     let arguments = "plan --enable-collector-controller --enable-policy-controller -f -";
     let planned = world.cli(arguments, &policy("gold", json!({"tier": "glod"})).to_string()).await;
-    show(&format!("fleet-controller {arguments} < policy-with-a-typo.yaml"), &planned);
+    show(&format!("fleet-controller --cluster-id demo {arguments} < policy-with-a-typo.yaml"), &planned);
     assert!(planned.code == 1 && planned.stdout.contains("1000 lose it"));
 }

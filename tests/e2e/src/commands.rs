@@ -69,6 +69,17 @@ async fn export_then_apply_changes_nothing_and_plan_agrees() {
 }
 
 #[tokio::test]
+async fn plan_without_the_controllers_cluster_id_names_it() {
+    let mut world = Setup::quick().start().await;
+    world.api.ready(pipeline("a")).await;
+    assert_eq!(plan(&world, "", "").await["notes"], json!([]));
+
+    world.values["clusterId"] = Value::Null;
+
+    assert_has(&plan(&world, "", "").await["notes"].to_string(), "add --cluster-id test");
+}
+
+#[tokio::test]
 async fn plan_shows_the_reach_of_an_attribute_change_and_explain_says_why() {
     let world = Setup::quick().with_attributes().start().await;
     hosts(&world, &["a", "b", "c"]).await;

@@ -80,8 +80,8 @@ async fn webhook(cluster: &Cluster, own_namespace: &str, findings: &mut Findings
 type Need = (&'static str, String, &'static str, Vec<String>);
 
 /// What the controllers that are on cannot do without.
-fn needs(cluster: &Cluster, flags: &Flags) -> Vec<Need> {
-    let (on, own) = (&flags.controllers, vec![flags.own_namespace(cluster)]);
+fn needs(cluster: &Cluster, flags: &Flags, own_namespace: String) -> Vec<Need> {
+    let (on, own) = (&flags.controllers, vec![own_namespace]);
     let watched = if cluster.namespaces.is_empty() { vec![String::new()] } else { cluster.namespaces.clone() };
     let mut needs = vec![
         ("", "configmaps".into(), "list watch create patch delete", own.clone()),
@@ -113,8 +113,11 @@ fn needs(cluster: &Cluster, flags: &Flags) -> Vec<Need> {
 async fn rights(cluster: &Cluster, flags: &Flags, account: Option<&str>) -> Result<String, String> {
     let account =
         account.map(|text| text.split_once('/').ok_or("write --service-account as NAMESPACE/NAME")).transpose()?;
+    // A pod runs in its account's namespace, whichever one the kubeconfig of the person asking names.
+    let own_namespace =
+        flags.namespace_or(account.map_or(cluster.client.default_namespace(), |(namespace, _)| namespace));
     let mut lacking = Vec::new();
-    for (group, path, verbs, namespaces) in needs(cluster, flags) {
+    for (group, path, verbs, namespaces) in needs(cluster, flags, own_namespace) {
         let (resource, subresource) = path.split_once('/').unwrap_or((&path, ""));
         for (verb, namespace) in
             verbs.split(' ').flat_map(|verb| namespaces.iter().map(move |namespace| (verb, namespace)))
