@@ -110,6 +110,7 @@ async fn a_failed_list_is_retried_and_conflicts_are_capped() {
 async fn an_adopted_pipeline_keeps_its_type_source_and_metadata_and_a_refused_one_stops_no_other() {
     let world = World::start().await;
     world.api.ready(pipeline("by-hand").with("spec.name", "node_metrics")).await;
+    world.until_lists_are_current().await;
     {
         let mut stack = world.fleet.stack();
         stack.add_pipeline("broken").contents = "a { b = loki.gone.x.y }".into();

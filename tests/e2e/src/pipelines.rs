@@ -67,6 +67,7 @@ async fn reported_drift_stays_until_the_spec_changes_and_a_request_lists_now() {
     let world = Setup::quick().set("drift", "report").set("resyncInterval", "1h").start().await;
     let object = world.api.ready(pipeline("logs")).await;
     world.fleet.stack().edit_pipeline("logs", |pipeline| pipeline.enabled = Some(false));
+    world.until_lists_are_current().await;
 
     world.api.annotate(&object, "reconcile-requested-at", "now").await;
 

@@ -267,6 +267,11 @@ impl World {
         until(method, async || (self.fleet.stack().count(method) >= before + 3).then_some(())).await;
     }
 
+    /// Waits out the lag of Fleet's lists, for a step that rests on a single list.
+    pub async fn until_lists_are_current(&self) {
+        until("lists to catch up", async || self.fleet.stack().lists_are_current().then_some(())).await;
+    }
+
     /// A command of `fleet-controller` against this world, as the user with this token.
     pub fn command_of(&self, token: &str, arguments: &str) -> std::process::Command {
         let Settings { username, password, .. } = self.fleet.stack().settings.clone();
@@ -284,6 +289,7 @@ impl World {
 
     /// Runs such a command.
     pub async fn cli_as(&self, token: &str, arguments: &str, input: &str) -> Ran {
+        self.until_lists_are_current().await;
         run(self.command_of(token, arguments), input).await
     }
 

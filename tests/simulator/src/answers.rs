@@ -50,9 +50,17 @@ impl Stack {
         }
     }
 
+    fn stale(&self) -> Option<&Before> {
+        self.history.iter().find(|before| before.at.elapsed() < self.settings.answers.list_lag)
+    }
+
+    /// Whether a list would show every change so far.
+    pub fn lists_are_current(&self) -> bool {
+        self.stale().is_none()
+    }
+
     /// What a list shows.
     pub(crate) fn listed(&self) -> (&BTreeMap<u64, Pipeline>, &BTreeMap<String, Collector>) {
-        let stale = self.history.iter().find(|before| before.at.elapsed() < self.settings.answers.list_lag);
-        stale.map_or((&self.pipelines, &self.collectors), |before| (&before.pipelines, &before.collectors))
+        self.stale().map_or((&self.pipelines, &self.collectors), |before| (&before.pipelines, &before.collectors))
     }
 }
