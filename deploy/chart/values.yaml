@@ -185,6 +185,10 @@ webhook:
   servicePort: 443
   # -- Use the node's network, where the API server cannot reach pods.
   hostNetwork: false
+  # -- The version of Alloy that the fleet runs, in quotes, such as `"1.18"`. Empty refuses only what no known version loads.
+  alloyVersion: ""
+  # -- The fleet's `--stability.level`: `generally-available`, `public-preview` or `experimental`. Empty warns of whatever is not generally available.
+  alloyStability: ""
   # -- Changes to built-in rules, as `ID: deny`, `warn` or `"off"`.
   rules: {}
   # -- The webhook's resources. The limit leaves room for several reviews of the largest size.

@@ -9,6 +9,7 @@ pub mod generated;
 pub mod manifests;
 pub mod matchers;
 pub mod mesh;
+pub mod re2;
 pub mod resources;
 pub mod schedule;
 pub mod sql;

@@ -24,6 +24,22 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     scored.filter(|(distance, _)| *distance <= slack).min().map(|(_, other)| other)
 }
 
+/// Whether one slip of a finger turns `meant` into `word`: a letter added, dropped, replaced, or swapped with the next.
+pub fn is_one_slip(word: &str, meant: &str) -> bool {
+    let (word, meant) = (word.as_bytes(), meant.as_bytes());
+    if word.len().abs_diff(meant.len()) > 1 {
+        return false;
+    }
+    let same_start = word.iter().zip(meant).take_while(|(a, b)| a == b).count();
+    let (word, meant) = (&word[same_start..], &meant[same_start..]);
+    let same_end = word.iter().rev().zip(meant.iter().rev()).take_while(|(a, b)| a == b).count();
+    match (&word[..word.len() - same_end], &meant[..meant.len() - same_end]) {
+        ([_], [] | [_]) | ([], [_]) => true,
+        ([a, b], [c, d]) => a == d && b == c,
+        _ => false,
+    }
+}
+
 /// `spec.name`, or `spec.attributes[example.com/team]` for a key that is not a plain word.
 pub fn field_path(parent: &str, key: &str) -> String {
     match (parent.is_empty(), key.contains(['.', '[']) || key.is_empty()) {

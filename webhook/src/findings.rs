@@ -64,18 +64,26 @@ impl fmt::Display for Finding {
 pub struct Findings<'a> {
     overrides: &'a Overrides,
     list: Vec<Finding>,
+    contents_are_stored: bool,
 }
 
 impl<'a> Findings<'a> {
     /// An empty collection.
     pub fn new(overrides: &'a Overrides) -> Self {
-        Self { overrides, list: Vec::new() }
+        Self { overrides, list: Vec::new(), contents_are_stored: false }
+    }
+
+    /// Says that the request leaves the contents as they are, so that the rules which spare those only warn.
+    pub(crate) fn spare_stored_contents(&mut self) {
+        self.contents_are_stored = true;
     }
 
     fn severity(&self, rule: &str, doubtful: bool) -> Option<Severity> {
-        let default =
-            || if doubtful { Action::Warn } else { catalogue::find(rule).map_or(Action::Deny, |rule| rule.action) };
-        let severity = match self.overrides.get(rule).copied().unwrap_or_else(default) {
+        let built_in = catalogue::find(rule);
+        let default = if doubtful { Action::Warn } else { built_in.map_or(Action::Deny, |rule| rule.action) };
+        let is_spared = self.contents_are_stored && built_in.is_some_and(|rule| rule.spares_stored);
+        let severity = match self.overrides.get(rule).copied().unwrap_or(default) {
+            Action::Deny if is_spared => Severity::Warning,
             Action::Deny => Severity::Error,
             Action::Warn => Severity::Warning,
             Action::Off => return None,

@@ -6,6 +6,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 use fleet_shared::startup::flags::{ControllerSwitches, ServerFlags};
 
 use crate::{
+    contents::alloy,
     labels::{Guard, strip::StripOptions},
     lint::LintOptions,
     rules::catalogue::{self, Action, Overrides},
@@ -42,6 +43,8 @@ pub struct Flags {
     /// The controller's user name, which tenancy does not bind
     #[arg(long, value_name = "USER")]
     pub controller_user: Option<String>,
+    #[command(flatten)]
+    pub alloy: alloy::Settings,
     #[command(flatten)]
     pub labels: Guard,
     #[command(flatten)]

@@ -24,7 +24,7 @@ fn main() -> anyhow::Result<ExitCode> {
 
 async fn run(flags: Flags) -> ExitCode {
     match &flags.command {
-        Some(Command::Lint(options)) => lint::run(options, &flags.overrides(), &flags.labels),
+        Some(Command::Lint(options)) => lint::run_for(&flags.alloy, options, &flags.overrides(), &flags.labels),
         Some(Command::StripLabels(options)) => labels::strip::run(options, &flags.labels),
         None => {
             flags.server.logs.install();

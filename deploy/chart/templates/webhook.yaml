@@ -91,6 +91,12 @@ spec:
             - {{ printf "--volatile-label=%s" . | quote }}
             {{- end }}
             {{- end }}
+            {{- with $webhook.alloyVersion }}
+            - {{ printf "--alloy-version=%s" . | quote }}
+            {{- end }}
+            {{- with $webhook.alloyStability }}
+            - --alloy-stability={{ . }}
+            {{- end }}
             {{- range $id, $action := $webhook.rules }}
             {{- /* YAML reads a bare off as false. */}}
             - {{ printf "--rule=%s=%s" $id ($action | default "off") | quote }}

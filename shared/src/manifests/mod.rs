@@ -29,6 +29,11 @@ pub struct Source {
 
 /// Reads each path. A folder gives its `.yaml`, `.yml` and `.json` files, hidden ones aside.
 pub fn read(paths: &[PathBuf]) -> Vec<Source> {
+    read_where(paths, is_manifest)
+}
+
+/// The same, but a folder gives the files that are `wanted`.
+pub fn read_where(paths: &[PathBuf], wanted: fn(&Path) -> bool) -> Vec<Source> {
     let mut sources = Vec::new();
     for path in paths {
         if path == Path::new("-") {
@@ -40,10 +45,10 @@ pub fn read(paths: &[PathBuf]) -> Vec<Source> {
             walk.filter_entry(|entry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.'))
         {
             let (path, text) = match entry {
-                Ok(entry) if entry.file_type().is_dir() || (entry.depth() > 0 && !is_manifest(entry.path())) => {
+                Ok(entry) if entry.file_type().is_dir() || (entry.depth() > 0 && !wanted(entry.path())) => {
                     continue;
                 }
-                Ok(entry) => (entry.path().to_owned(), File::open(entry.path()).and_then(text_of)),
+                Ok(entry) => (entry.path().to_owned(), read_text(entry.path())),
                 Err(error) => {
                     let path = error.path().unwrap_or(path).to_owned();
                     (path, Err(error.into_io_error().unwrap_or_else(|| io::Error::other("its links form a loop"))))
@@ -55,7 +60,13 @@ pub fn read(paths: &[PathBuf]) -> Vec<Source> {
     sources
 }
 
-fn is_manifest(path: &Path) -> bool {
+/// The text of one file.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    File::open(path).and_then(text_of)
+}
+
+/// Whether a file in a folder is read as a manifest.
+pub fn is_manifest(path: &Path) -> bool {
     path.extension()
         .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
 }

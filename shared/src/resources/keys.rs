@@ -10,6 +10,8 @@ macro_rules! key {
 pub const IMPORT_MODE: &str = key!("import-mode");
 /// On a Pipeline: the ID of the Fleet pipeline that it mirrors or may adopt.
 pub const FLEET_PIPELINE_ID: &str = key!("fleet-pipeline-id");
+/// On a Pipeline: the version of Alloy for which admission judges its contents.
+pub const ALLOY_VERSION: &str = key!("alloy-version");
 /// On a discovered Collector: its Fleet ID.
 pub const FLEET_COLLECTOR_ID: &str = key!("fleet-collector-id");
 /// A new value asks for a reconcile now.

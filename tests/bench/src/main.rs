@@ -8,7 +8,7 @@ mod pipelines;
 mod planning;
 mod webhook;
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use clap::Parser;
 
@@ -16,7 +16,11 @@ use clap::Parser;
 #[derive(Parser)]
 enum Benchmark {
     /// Throughput, memory and latency of admission
-    Webhook,
+    Webhook {
+        /// A folder with another build of fleet-webhook, whose throughput to compare with
+        #[arg(long, value_name = "FOLDER")]
+        against: Option<PathBuf>,
+    },
     /// A restart and an edit with 1,000 Pipelines
     Pipelines,
     /// Policies, syncs, rest and memory
@@ -60,7 +64,7 @@ fn row(case: &str, measured: impl std::fmt::Display, reference: impl std::fmt::D
 #[tokio::main]
 async fn main() {
     match Benchmark::parse() {
-        Benchmark::Webhook => webhook::run().await,
+        Benchmark::Webhook { against } => webhook::run(against).await,
         Benchmark::Pipelines => pipelines::run().await,
         Benchmark::Discovery { collectors } => discovery::run(collectors).await,
         Benchmark::Brake => brake::run().await,

@@ -1,4 +1,7 @@
-use std::time::{Duration, Instant};
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
 
 use fleet_harness::{
     World,
@@ -63,7 +66,23 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-pub(crate) async fn run() {
+/// The two builds take short turns, so that a change in the machine's speed falls on both.
+async fn compare(world: &World, folder: PathBuf) {
+    let mut other = Setup::production().prepare().await;
+    other.cluster.binaries = Some(folder);
+    other.install("").await.ok();
+    other.start_webhook(&[]).await;
+    let (mut ratios, mut theirs) = (Vec::new(), Vec::new());
+    for _ in 0..21 {
+        let rate = throughput(&other, "CREATE", 2000, 50).await;
+        ratios.push(throughput(world, "CREATE", 2000, 50).await / rate);
+        theirs.push(rate);
+    }
+    let reference = format!("{:.0}/s in {:.1} MiB", median(theirs), other.webhook().process.peak_mib());
+    row("The same, against the other build", format!("{:.0}%", 100.0 * median(ratios)), reference);
+}
+
+pub(crate) async fn run(against: Option<PathBuf>) {
     let world = Setup::production().start_without_controller().await;
     let (mut bare, mut judged) = (Vec::new(), Vec::new());
     for _ in 0..15 {
@@ -76,7 +95,10 @@ pub(crate) async fn run() {
         format!("{judged:.0}/s, {:.0}%", 100.0 * judged / bare),
         format!("{bare:.0}/s without evaluating"),
     );
-    row("Peak memory", format!("{:.1} MiB", world.webhook().process.peak_mib()), "at most 32 MiB");
+    if let Some(folder) = against {
+        compare(&world, folder).await;
+    }
+    row("Peak memory", format!("{:.1} MiB", world.webhook().process.peak_mib()), "at most 40 MiB");
     for kilobytes in [100, 300, 1000] {
         let time = 1000.0 / throughput(&world, "CREATE", kilobytes * 1000, 1).await;
         row(

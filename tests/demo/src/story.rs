@@ -22,9 +22,13 @@ async fn kubectl(world: &World, arguments: &str, input: &str) -> Ran {
 }
 
 pub(crate) async fn tell(world: &World) {
-    println!("\n1. A pipeline with a misspelt component is refused.");
-    let refused = kubectl(world, "apply -f deploy/samples/invalid/alloy-reference.yaml", "").await;
-    assert!(refused.code != 0 && refused.stderr.contains("did you mean"));
+    println!("\n1. Pipelines that would not load are refused: a misspelt argument, and metrics sent to Loki.");
+    for (sample, reason) in
+        [("alloy-argument", "did you mean scrape_interval?"), ("alloy-type", "receiver of Loki logs")]
+    {
+        let refused = kubectl(world, &format!("apply -f deploy/samples/invalid/{sample}.yaml"), "").await;
+        assert!(refused.code != 0 && refused.stderr.contains(reason));
+    }
 
     println!("\n2. A good one reaches Fleet.");
     kubectl(world, "apply -f deploy/samples/valid/alloy-pipeline.yaml", "").await.ok();

@@ -59,7 +59,7 @@ async fn every_finding_comes_at_once_and_warnings_reach_the_author() {
         |matcher: &str| policy("a", json!({"tier": "gold"})).with("spec.selector.matchers", json!([matcher]));
     for (object, warning) in [
         (
-            pipeline("node-metrics").with("spec.contents", "a { token = \"x\" }"),
+            pipeline("node-metrics").with("spec.contents", "discovery.consul \"a\" { token = \"x\" }"),
             "set spec.name: node_metrics [pipeline-name]",
         ),
         (pipeline("a").with("spec.matchers", json!([])), "[matchers-empty]"),
@@ -79,12 +79,13 @@ async fn every_finding_comes_at_once_and_warnings_reach_the_author() {
 }
 
 #[tokio::test]
-async fn a_stored_object_that_breaks_the_rules_can_still_be_paused_and_released() {
+async fn a_stored_object_that_breaks_the_rules_can_still_be_disabled_paused_and_released() {
     let world = Setup::quick().start_without_controller().await;
     let old = pipeline("old").with("spec.contents", "a {").with("metadata.finalizers", json!(["example.com/hold"]));
     world.store_unchecked(std::slice::from_ref(&old)).await;
 
-    assert_refused(world.api.try_patch(&old, json!({"spec": {"enabled": false}})).await, &["[alloy-syntax]"]);
+    assert_refused(world.api.try_patch(&old, json!({"spec": {"matchers": ["a=b"]}})).await, &["[alloy-syntax]"]);
+    world.api.edit(&old, json!({"enabled": false})).await;
     world.api.edit(&old, json!({"paused": true, "deletionPolicy": "Orphan"})).await;
     // Clusters before 1.29 have no match conditions, and send even this to the webhook.
     let patch = json!({"webhooks": [{"name": "update.vpipeline.kb.io", "matchConditions": null}]});
@@ -159,4 +160,16 @@ async fn the_schemas_hold_their_rules_without_the_webhook() {
     assert_refused(world.api.create(&long).await, &["[attribute-limits]"]);
     world.store_unchecked(std::slice::from_ref(&long)).await;
     world.api.annotate(&long, "note", "x").await;
+}
+
+#[tokio::test]
+async fn the_charts_alloy_version_and_stability_reach_the_verdict() {
+    let setup = Setup::quick().set("webhook.alloyVersion", "1.10").set("webhook.alloyStability", "generally-available");
+    let world = setup.start_without_controller().await;
+    let echo = pipeline("a").with("spec.contents", "prometheus.echo \"a\" { }");
+    let experiment = pipeline("a").with("spec.contents", "export \"a\" { value = array.group_by([], \"a\", true) }");
+
+    assert_refused(world.api.create(&echo).await, &["needs Alloy 1.13 or later", "judged for Alloy 1.10"]);
+    assert_refused(world.api.create(&experiment).await, &["is experimental", "[alloy-stability]"]);
+    world.api.create(&echo.annotated("alloy-version", "1.13")).await.unwrap();
 }

@@ -99,14 +99,16 @@ async fn a_cluster_that_is_rebuilt_under_the_same_id_changes_no_value_in_fleet()
     old.controller = None;
     let writes = old.fleet.stack().writes();
 
-    let mut new =
-        Setup::quick().with_attributes().set("fleetManagement", old.values["fleetManagement"].clone()).start().await;
+    let setup = Setup::quick().with_attributes().set("fleetManagement", old.values["fleetManagement"].clone());
+    let mut new = setup.start_without_controller().await;
     std::mem::swap(&mut new.fleet, &mut old.fleet);
     drop(old);
     new.cluster
         .kubectl("apply -f -", &json!({"apiVersion": "v1", "kind": "List", "items": manifests}).to_string())
         .await
         .ok();
+    // Each kind has a watch of its own, so a running controller could see the policy before the sync that outranks it.
+    new.start_controller(&[]).await;
 
     for manifest in &manifests {
         new.api.until_ready(manifest).await;

@@ -28,6 +28,9 @@ logging.level: {anyOf: [{enum: [debug, info, warn, error, panic]}, {type: intege
 podDisruptionBudget: {also: {maxUnavailable: &share {type: [string, integer, "null"]}}}
 podDisruptionBudget.minAvailable: *share
 webhook.podDisruptionBudget.maxUnavailable: *word
+# Not a number, which would make 1.10 into 1.1.
+webhook.alloyVersion: {type: string, pattern: '^(v?[0-9]+\.[0-9]+(\.[0-9].*)?)?$'}
+webhook.alloyStability: {enum: ["", generally-available, public-preview, experimental]}
 webhook.rules: {type: object, additionalProperties: {enum: [deny, warn, "off", false]}}
 webhook.certManager.issuerRef: {also: {group: {type: string}}}
 labelGuard.action: {enum: [warn, deny]}

@@ -28,6 +28,8 @@ pub struct Cluster {
     pub authority: Authority,
     /// The API server's process.
     pub server: Process,
+    /// A folder of other builds of our binaries, for pods to run instead of this checkout's.
+    pub binaries: Option<PathBuf>,
     serve: Command,
     others: Vec<Process>,
     folder: TempDir,
@@ -83,7 +85,7 @@ impl Cluster {
         let api = Api::new(authority.client().build().expect("a client"), format!("https://127.0.0.1:{port}"));
         let others = vec![Process::start(&mut etcd, &folder.path().join("etcd.log"))];
         let server = Process::start(&mut serve, &folder.path().join(SERVER_LOG));
-        let mut cluster = Self { api, authority, server, serve, others, folder };
+        let mut cluster = Self { api, authority, server, binaries: None, serve, others, folder };
         cluster.until_serving().await;
         cluster
     }

@@ -96,7 +96,8 @@ impl Pod {
         };
         volumes.project(cluster).await;
 
-        let mut command = Command::new(binary(program));
+        let path = cluster.binaries.as_ref().map_or_else(|| binary(program), |folder| folder.join(program));
+        let mut command = Command::new(path);
         let rebase = |argument: String, mount: &Value| {
             argument.replace(text(&mount["mountPath"]), &volumes.folder.join(text(&mount["name"])).to_string_lossy())
         };

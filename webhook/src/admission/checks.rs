@@ -11,6 +11,9 @@ use fleet_shared::{
 use super::{Facts, Request, Spec, is_mirror, sync_source};
 use crate::{contents::alloy, findings::Findings, rules::custom::CustomRule};
 
+/// Fleet makes a block of each pipeline's name, and Alloy gives blocks of these names another meaning.
+const RESERVED_NAMES: [&str; 6] = ["declare", "logging", "tracing", "argument", "export", "foreach"];
+
 pub(super) fn check(request: &Request, spec: &Spec, facts: &Facts, findings: &mut Findings<'_>) {
     if let Some((field, entries)) = spec.attributes() {
         for (key, value) in entries {
@@ -54,9 +57,12 @@ fn pipeline_name(request: &Request, pipeline: &PipelineSpec, findings: &mut Find
         "" => ("metadata.name", request.object["metadata"]["name"].as_str().unwrap_or_default()),
         name => ("spec.name", name),
     };
-    let hides_components =
-        pipeline.config_type == ConfigType::Alloy && (name == "declare" || alloy::NAMESPACES.contains(&name));
-    if hides_components {
+    let is_alloy = pipeline.config_type == ConfigType::Alloy;
+    if is_alloy && RESERVED_NAMES.contains(&name) {
+        let is_stored = request.keeps(&["name", "contents", "configType"]);
+        let message = format!("Alloy would read this pipeline as its own {name} block; set spec.name: {name}_pipeline");
+        findings.report_or_warn("alloy-reserved-name", is_stored, field.into(), &message);
+    } else if is_alloy && alloy::NAMESPACES.contains(&name) {
         findings.report(
             "pipeline-name",
             field,

@@ -8,7 +8,7 @@ mod sync_source;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use fleet_shared::{matchers::Matcher, mesh::Layout};
+use fleet_shared::{matchers::Matcher, mesh::Layout, resources::keys, text::field_path};
 pub use request::{Change, Operation, Request, User, annotation, is_mirror};
 use serde_json::{Value, json};
 pub use spec::Spec;
@@ -37,6 +37,8 @@ pub struct Facts {
     pub target_refusal: Option<String>,
     /// The Meshes, if the request is about one.
     pub meshes: Vec<Arc<Layout>>,
+    /// The Alloy that the fleet runs.
+    pub alloy: alloy::Settings,
 }
 
 impl Default for Facts {
@@ -47,6 +49,7 @@ impl Default for Facts {
             namespace_labels: Ok(Arc::default()),
             target_refusal: None,
             meshes: Vec::new(),
+            alloy: alloy::Settings::default(),
         }
     }
 }
@@ -74,8 +77,13 @@ pub fn decide(request: &Request, facts: &Facts, overrides: &Overrides) -> Vec<Fi
 fn judge_object(request: &Request, spec: &Spec, facts: &Facts, findings: &mut Findings<'_>) {
     // A mirror writes nothing. It shows what Fleet holds, whatever that is.
     let mirror = is_mirror(request.kind, &request.object);
-    let (matchers, contents) =
-        if mirror { parse(spec, &mut Findings::new(&Overrides::new())) } else { parse(spec, findings) };
+    if request.keeps(&["contents", "configType"]) {
+        findings.spare_stored_contents();
+    }
+    let (matchers, contents) = match mirror {
+        true => parse(request, spec, facts, &mut Findings::new(&Overrides::new())),
+        false => parse(request, spec, facts, findings),
+    };
     checks::check(request, spec, facts, findings);
 
     let derive = |name: &str| match (name, &contents) {
@@ -104,10 +112,21 @@ fn judge_object(request: &Request, spec: &Spec, facts: &Facts, findings: &mut Fi
     });
 }
 
-fn parse<'a>(spec: &'a Spec, findings: &mut Findings<'_>) -> (Vec<Matcher>, Contents<'a>) {
+fn parse<'a>(
+    request: &Request,
+    spec: &'a Spec,
+    facts: &Facts,
+    findings: &mut Findings<'_>,
+) -> (Vec<Matcher>, Contents<'a>) {
     let matchers = matchers::check(spec, findings);
-    match spec {
-        Spec::Pipeline(pipeline) => (matchers, contents::check(&pipeline.contents, pipeline.config_type, findings)),
-        _ => (matchers, Contents::Unknown),
+    let Spec::Pipeline(pipeline) = spec else { return (matchers, Contents::Unknown) };
+    let mut settings = facts.alloy;
+    match annotation(&request.object, keys::ALLOY_VERSION).map(str::parse) {
+        Some(Ok(version)) => settings.version = Some(version),
+        Some(Err(why)) => {
+            findings.report("alloy-version", field_path("metadata.annotations", keys::ALLOY_VERSION), why)
+        }
+        None => {}
     }
+    (matchers, contents::check_for(&settings, &pipeline.contents, pipeline.config_type, findings))
 }

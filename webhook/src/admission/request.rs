@@ -58,7 +58,7 @@ pub struct Request {
 pub enum Change {
     /// Neither the spec nor a steering annotation, so a finalizer can always come off.
     Nothing,
-    /// A deletion, or only `paused` or `deletionPolicy`. Tenancy alone has a say.
+    /// A deletion, or only `paused`, `deletionPolicy` or `enabled: false`. Tenancy alone has a say.
     Lifecycle,
     /// Anything else.
     Substance,
@@ -100,11 +100,21 @@ impl Request {
             Operation::Update if old == new => Change::Nothing,
             Operation::Update => {
                 let mut fields = [old, new].into_iter().filter_map(Value::as_object).flat_map(|spec| spec.keys());
-                let only_lifecycle = fields
-                    .all(|field| matches!(field.as_str(), "paused" | "deletionPolicy") || old[field] == new[field]);
+                let only_lifecycle = fields.all(|field| match field.as_str() {
+                    "paused" | "deletionPolicy" => true,
+                    // No rule may stand between an operator and the kill switch.
+                    "enabled" if new[field] == false => true,
+                    _ => old[field] == new[field],
+                });
                 if only_lifecycle { Change::Lifecycle } else { Change::Substance }
             }
         }
+    }
+
+    /// Whether this is an update that leaves these fields of the spec as they are.
+    pub(super) fn keeps(&self, fields: &[&str]) -> bool {
+        let is_kept = |field: &&str| self.old_object["spec"][field] == self.object["spec"][field];
+        self.operation == Operation::Update && fields.iter().all(is_kept)
     }
 
     /// The namespace that a discovery creates objects in, if that is not its own.

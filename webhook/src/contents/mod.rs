@@ -26,8 +26,18 @@ pub enum Contents<'a> {
     Unknown,
 }
 
-/// Parses `text` and reports what is wrong with it.
+/// Parses `text` and reports what is wrong with it, for an Alloy of unknown version.
 pub fn check<'a>(text: &'a str, language: ConfigType, findings: &mut Findings<'_>) -> Contents<'a> {
+    check_for(&alloy::Settings::default(), text, language, findings)
+}
+
+/// The same, for the Alloy that `settings` describes.
+pub(crate) fn check_for<'a>(
+    settings: &alloy::Settings,
+    text: &'a str,
+    language: ConfigType,
+    findings: &mut Findings<'_>,
+) -> Contents<'a> {
     if text.len() > MAX_BYTES {
         findings.report(
             "contents-size",
@@ -42,7 +52,7 @@ pub fn check<'a>(text: &'a str, language: ConfigType, findings: &mut Findings<'_
     match language {
         ConfigType::Alloy => match alloy::parse(text) {
             Ok(body) => {
-                alloy::check(text, &body, findings);
+                alloy::check_for(settings, text, &body, findings);
                 return Contents::Alloy(body);
             }
             Err(error) => findings.in_contents("alloy-syntax", false, || {

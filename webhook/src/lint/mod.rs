@@ -1,25 +1,30 @@
 //! `fleet-webhook lint`: the server's verdicts on files, with no cluster.
 
+mod inputs;
 mod locate;
+mod names;
 mod report;
 
-use std::{collections::BTreeMap, path::PathBuf, process::ExitCode, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use clap::Args;
 use fleet_shared::{
     manifests,
-    mesh::Layout,
-    resources::Kind,
+    resources::ConfigType,
     startup,
-    yaml::{Node, Position},
+    yaml::{self, Node, Position},
 };
+use inputs::Inputs;
 use serde_json::Value;
 
 use crate::{
-    admission::{self, Facts, Request, Spec},
+    contents::{self, alloy},
     findings::{Finding, Findings, Severity},
     labels::Guard,
-    rules::{catalogue::Overrides, custom::CustomRule},
+    rules::catalogue::Overrides,
 };
 
 /// The arguments of `lint`.
@@ -28,7 +33,10 @@ pub struct LintOptions {
     /// How to print the findings
     #[arg(long, default_value = "text")]
     format: report::Format,
-    /// Files, folders, or - for standard input
+    /// Judge each .alloy file as a collector's main configuration, and not as a pipeline
+    #[arg(long)]
+    whole_config: bool,
+    /// Manifests, .alloy files, folders, or - for manifests on standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
 }
@@ -36,7 +44,20 @@ pub struct LintOptions {
 struct File {
     name: String,
     text: String,
+    /// The objects of a manifest. An Alloy file has none.
     objects: Vec<Node>,
+    /// Why a manifest could not be read.
+    broken: Option<yaml::Error>,
+}
+
+impl File {
+    fn new(name: String, text: String) -> Self {
+        let parsed = if is_alloy(name.as_ref()) { Ok(Vec::new()) } else { manifests::objects(&text) };
+        match parsed {
+            Ok(objects) => Self { name, text, objects, broken: None },
+            Err(error) => Self { name, text, objects: Vec::new(), broken: Some(error) },
+        }
+    }
 }
 
 /// A finding, and where it is.
@@ -47,167 +68,113 @@ struct Located<'a> {
     finding: Finding,
 }
 
+fn is_alloy(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("alloy"))
+}
+
 /// Prints the findings. Exits 0 without errors, 1 with any, and 2 if an input could not be read.
 pub fn run(options: &LintOptions, overrides: &Overrides, guard: &Guard) -> ExitCode {
-    let (mut files, mut broken, mut failed) = (Vec::new(), Vec::new(), false);
-    let mut fail = |message: String| {
-        eprintln!("fleet-webhook: {message}");
-        failed = true;
-    };
-    let sources = manifests::read(&options.paths);
+    run_for(&alloy::Settings::default(), options, overrides, guard)
+}
+
+/// The same, for the Alloy that `settings` describes.
+pub fn run_for(settings: &alloy::Settings, options: &LintOptions, overrides: &Overrides, guard: &Guard) -> ExitCode {
+    let mut failures = Vec::new();
+    let sources = manifests::read_where(&options.paths, |path| manifests::is_manifest(path) || is_alloy(path));
     if sources.is_empty() {
-        fail("found no .yaml, .yml or .json file".into());
+        failures.push("found no .yaml, .yml, .json or .alloy file".into());
     }
+    let mut files = Vec::new();
     for source in sources {
         match source.text {
-            Err(error) => fail(format!("cannot read {}: {error}", source.name)),
-            Ok(text) => {
-                let objects =
-                    manifests::objects(&text).map_err(|error| broken.push((files.len(), error))).unwrap_or_default();
-                files.push(File { name: source.name, text, objects });
-            }
+            Ok(text) => files.push(File::new(source.name, text)),
+            Err(error) => failures.push(format!("cannot read {}: {error}", source.name)),
         }
     }
 
-    let cluster = Inputs::of(&files);
-    let (mut found, mut judged) = (Vec::new(), 0);
-    for (index, file) in files.iter().enumerate() {
-        for (_, error) in broken.iter().filter(|(broken, _)| *broken == index) {
-            let mut findings = Findings::new(overrides);
+    let mut linter = Linter {
+        cluster: Inputs::of(&files, *settings),
+        names: names::Claims::default(),
+        overrides,
+        guard,
+        found: Vec::new(),
+        judged: 0,
+    };
+    for file in &files {
+        if is_alloy(file.name.as_ref()) {
+            linter.alloy_file(file, &alloy::Settings { whole_config: options.whole_config, ..*settings });
+        } else {
+            linter.manifest(file);
+        }
+    }
+
+    if let Err(error) = startup::print(&report::render(options.format, &linter.found, linter.judged)) {
+        failures.push(format!("cannot write the report: {error}"));
+    }
+    failures.iter().for_each(|failure| eprintln!("fleet-webhook: {failure}"));
+    let has_errors = linter.found.iter().any(|located| located.finding.severity == Severity::Error);
+    ExitCode::from(if failures.is_empty() { u8::from(has_errors) } else { 2 })
+}
+
+struct Linter<'a> {
+    cluster: Inputs,
+    names: names::Claims<'a>,
+    overrides: &'a Overrides,
+    guard: &'a Guard,
+    found: Vec<Located<'a>>,
+    /// How many objects and Alloy files were judged.
+    judged: usize,
+}
+
+impl<'a> Linter<'a> {
+    fn alloy_file(&mut self, file: &'a File, settings: &alloy::Settings) {
+        let mut findings = Findings::new(self.overrides);
+        contents::check_for(settings, &file.text, ConfigType::Alloy, &mut findings);
+        if file.text.trim().is_empty() {
+            findings.report("contents-blank", "", "the file is blank");
+        }
+        let start = self.found.len();
+        for finding in findings.finish() {
+            let at = finding.position.unwrap_or(Position::START);
+            self.found.push(Located { file, at, object: None, finding: Finding { field: String::new(), ..finding } });
+        }
+        self.found[start..].sort_by_key(|located| located.at);
+        self.judged += 1;
+    }
+
+    fn manifest(&mut self, file: &'a File) {
+        if let Some(error) = &file.broken {
+            let mut findings = Findings::new(self.overrides);
             findings.report("manifest", "", &error.message);
-            found.extend(findings.finish().into_iter().map(|finding| Located {
-                file,
-                at: error.at,
-                object: None,
-                finding,
-            }));
+            let place = |finding| Located { file, at: error.at, object: None, finding };
+            self.found.extend(findings.finish().into_iter().map(place));
         }
         let lines: Vec<&str> = file.text.lines().collect();
         for object in &file.objects {
-            let Some(findings) = cluster.judge(object, overrides).or_else(|| judge_labels(object, guard, overrides))
-            else {
-                continue;
-            };
-            let (start, place) = (found.len(), |finding| Located {
-                file,
-                at: locate::locate(&lines, object, &finding),
-                object: Some(object),
-                finding,
-            });
-            found.extend(findings.into_iter().map(place));
-            found[start..].sort_by_key(|located| located.at);
-            judged += 1;
+            let Some(findings) = self.object(file, object) else { continue };
+            let start = self.found.len();
+            for finding in findings {
+                let at = locate::locate(&lines, object, &finding);
+                self.found.push(Located { file, at, object: Some(object), finding });
+            }
+            self.found[start..].sort_by_key(|located| located.at);
+            self.judged += 1;
         }
     }
 
-    if let Err(error) = startup::print(&report::render(options.format, &found, judged)) {
-        fail(format!("cannot write the report: {error}"));
+    /// `None` for someone else's object that passes through.
+    fn object(&mut self, file: &'a File, object: &'a Node) -> Option<Vec<Finding>> {
+        let mut more = Findings::new(self.overrides);
+        let Some(mut findings) = self.cluster.judge(object, self.overrides) else {
+            self.guard.check(&object.to_json(), &Value::Null, &mut more);
+            return Some(more.finish()).filter(|found| !found.is_empty());
+        };
+        self.names.check(file, object, &mut more);
+        findings.extend(more.finish());
+        Some(findings)
     }
-    ExitCode::from(if failed {
-        2
-    } else {
-        u8::from(found.iter().any(|located| located.finding.severity == Severity::Error))
-    })
-}
-
-/// The findings on someone else's object; `None` if it passes through.
-fn judge_labels(object: &Node, guard: &Guard, overrides: &Overrides) -> Option<Vec<Finding>> {
-    let mut findings = Findings::new(overrides);
-    guard.check(&object.to_json(), &Value::Null, &mut findings);
-    Some(findings.finish()).filter(|found| !found.is_empty())
 }
 
 fn metadata<'a>(object: &'a Node, field: &str) -> &'a str {
     object.get("metadata").and_then(|metadata| metadata.get(field)?.as_str()).unwrap_or_default()
-}
-
-/// What stands in for the cluster: the AdmissionRules, Namespaces and Meshes among the inputs.
-#[derive(Default)]
-struct Inputs {
-    rules: BTreeMap<String, Arc<CustomRule>>,
-    namespaces: BTreeMap<String, BTreeMap<String, String>>,
-    meshes: Vec<Arc<Layout>>,
-}
-
-impl Inputs {
-    fn of(files: &[File]) -> Self {
-        let mut inputs = Self::default();
-        for object in files.iter().flat_map(|file| &file.objects) {
-            let name = metadata(object, "name");
-            if object.get("kind").and_then(Node::as_str) == Some("Namespace") {
-                let labels = object
-                    .get("metadata")
-                    .and_then(|metadata| metadata.get("labels"))
-                    .map(Node::entries)
-                    .unwrap_or_default();
-                inputs.namespaces.insert(
-                    name.into(),
-                    labels.iter().filter_map(|label| Some((label.key.clone(), label.value.as_str()?.into()))).collect(),
-                );
-            } else if manifests::kind_of(object) == Ok(Some(Kind::Mesh)) {
-                let mut json = object.to_json();
-                manifests::conform(Kind::Mesh, &mut json);
-                if let Ok(Spec::Mesh(spec)) = Spec::of(Kind::Mesh, &json) {
-                    inputs.meshes.push(Arc::new(Layout {
-                        name: name.into(),
-                        created: Default::default(),
-                        spec: *spec,
-                    }));
-                }
-            } else if manifests::kind_of(object) == Ok(Some(Kind::AdmissionRule)) {
-                // A rule that the server would refuse never comes into force.
-                let refused = Self::default()
-                    .judge(object, &Overrides::new())
-                    .iter()
-                    .flatten()
-                    .any(|found| found.severity == Severity::Error);
-                let mut json = object.to_json();
-                manifests::conform(Kind::AdmissionRule, &mut json);
-                if let (false, Ok(Spec::AdmissionRule(spec))) = (refused, Spec::of(Kind::AdmissionRule, &json)) {
-                    inputs.rules.insert(name.into(), Arc::new(CustomRule::new(name, &spec)));
-                }
-            }
-        }
-        inputs
-    }
-
-    /// `None` for an object that is not ours.
-    fn judge(&self, object: &Node, overrides: &Overrides) -> Option<Vec<Finding>> {
-        let mut findings = Findings::new(overrides);
-        let kind = match manifests::kind_of(object) {
-            Ok(kind) => kind?,
-            Err(why) => {
-                findings.report("schema", if why.starts_with("apiVersion") { "apiVersion" } else { "kind" }, why);
-                return Some(findings.finish());
-            }
-        };
-        let mut json = object.to_json();
-        let violations = manifests::conform(kind, &mut json);
-        for violation in &violations {
-            findings.report("schema", &violation.field, &violation.message);
-        }
-        let mut found = findings.finish();
-        if Spec::of(kind, &json).is_err() || !json["metadata"].is_object() {
-            return Some(found);
-        }
-
-        let namespace = if kind.is_namespaced() { metadata(object, "namespace") } else { "" };
-        let assumed = if namespace.is_empty() { "default" } else { namespace };
-        let mut labels = self.namespaces.get(assumed).cloned().unwrap_or_default();
-        if kind.is_namespaced() {
-            labels.insert("kubernetes.io/metadata.name".into(), assumed.into());
-            json["metadata"]["namespace"] = Value::from(assumed);
-        }
-        let facts = Facts {
-            rules: self.rules.values().cloned().collect(),
-            namespace_labels: Ok(Arc::new(labels)),
-            meshes: self.meshes.clone(),
-            ..Facts::default()
-        };
-        let verdict = admission::decide(&Request::create(kind, namespace, json), &facts, overrides);
-        found.extend(
-            verdict.into_iter().filter(|finding| violations.iter().all(|violation| violation.field != finding.field)),
-        );
-        Some(found)
-    }
 }

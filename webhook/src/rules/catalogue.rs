@@ -36,6 +36,9 @@ pub struct Rule {
     pub action: Action,
     /// What it finds.
     pub about: String,
+    /// Whether it only warns on an update that leaves the contents as they are.
+    #[serde(default)]
+    pub spares_stored: bool,
     #[serde(default, deserialize_with = "compile")]
     expression: Option<Program>,
     #[serde(default)]

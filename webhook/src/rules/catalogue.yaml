@@ -87,7 +87,7 @@
   action: deny
   about: >-
     A reference starts with a built-in namespace, such as `prometheus` or `loki`, and matches no block.
-    One that reaches out of a `declare` block is a warning.
+    One that reaches out of an unused `declare` block is a warning.
 
 - id: alloy-module
   kinds: [Pipeline]
@@ -100,6 +100,97 @@
   kinds: [Pipeline]
   action: deny
   about: Two blocks have one name and label, or a block sets an attribute twice.
+
+- id: alloy-component
+  kinds: [Pipeline]
+  action: deny
+  spares_stored: true
+  about: >-
+    Alloy has no such component. A name that [a newer release may have](admission.md#which-alloy) is a warning.
+
+- id: alloy-argument
+  kinds: [Pipeline]
+  action: deny
+  spares_stored: true
+  about: >-
+    An argument or block is unknown, misplaced, missing, repeated, or written as the other of the two.
+
+- id: alloy-label
+  kinds: [Pipeline]
+  action: deny
+  spares_stored: true
+  about: >-
+    A component or block lacks its label, or has one that it does not take.
+
+- id: alloy-identifier
+  kinds: [Pipeline]
+  action: deny
+  spares_stored: true
+  about: >-
+    An export, function, constant or other name in an expression does not exist.
+
+- id: alloy-type
+  kinds: [Pipeline]
+  action: deny
+  spares_stored: true
+  about: >-
+    A value has the wrong type, a receiver takes another signal, or a function gets the wrong number of arguments.
+
+- id: alloy-value
+  kinds: [Pipeline]
+  action: deny
+  spares_stored: true
+  about: >-
+    A literal duration, size, regular expression or keyword is not valid, or values do not go together.
+
+- id: alloy-cycle
+  kinds: [Pipeline]
+  action: deny
+  spares_stored: true
+  about: >-
+    Components or `declare` blocks depend on each other in a cycle.
+
+- id: alloy-required-argument
+  kinds: [Pipeline]
+  action: deny
+  spares_stored: true
+  about: >-
+    A top-level `argument` block is not optional, and nothing gives it a value.
+
+- id: alloy-stability
+  kinds: [Pipeline]
+  action: deny
+  spares_stored: true
+  about: >-
+    A component or function is below `--alloy-stability`. Without that flag, one in preview or experimental is a warning.
+
+- id: alloy-community
+  kinds: [Pipeline]
+  action: warn
+  spares_stored: true
+  about: >-
+    A component needs community components switched on.
+
+- id: alloy-deprecated
+  kinds: [Pipeline]
+  action: warn
+  spares_stored: true
+  about: >-
+    A function is deprecated.
+
+- id: alloy-version
+  kinds: [Pipeline]
+  action: deny
+  spares_stored: true
+  about: >-
+    The `alloy-version` annotation is not a version.
+
+- id: alloy-reserved-name
+  kinds: [Pipeline]
+  action: deny
+  about: >-
+    The name in Fleet is `declare`, `logging`, `tracing`, `argument`, `export` or `foreach`. A stored name is spared
+    while the contents stay as they are.
 
 - id: alloy-empty
   kinds: [Pipeline]
@@ -117,6 +208,33 @@
   about: >-
     There is no `service`, a section has the wrong shape, a pipeline names no signal, a processor is listed twice,
     or connectors form a loop. What another pipeline might supply, such as an undefined exporter, is a warning.
+
+- id: otel-variable
+  kinds: [Pipeline]
+  action: deny
+  spares_stored: true
+  about: >-
+    The Collector cannot fill in a `${...}`, such as the `${1}` of a relabel rule.
+
+- id: otel-extension
+  kinds: [Pipeline]
+  action: warn
+  spares_stored: true
+  about: >-
+    An authenticator or storage is not defined, or not in `service.extensions`.
+
+- id: otel-component
+  kinds: [Pipeline]
+  action: warn
+  spares_stored: true
+  about: >-
+    A component type was removed from the Collector, or is one slip away from a known one.
+
+- id: duplicate-name
+  kinds: [Pipeline]
+  action: warn
+  about: >-
+    Two Pipelines among the inputs of `lint` want one name in Fleet.
 
 - id: literal-secret
   kinds: [Pipeline]

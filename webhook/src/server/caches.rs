@@ -23,6 +23,7 @@ use kube::{Api, Client, api::ApiResource};
 
 use crate::{
     admission::{self, Facts, Request},
+    contents::alloy,
     flags::Flags,
     rules::custom::CustomRule,
     tenancy::{self, Policy, Tenancy},
@@ -87,6 +88,7 @@ pub(super) struct Caches {
     policies: Option<Arc<Cache<Policy>>>,
     meshes: Option<Arc<Cache<Layout>>>,
     controller_user: Option<String>,
+    alloy: alloy::Settings,
 }
 
 impl Caches {
@@ -117,6 +119,7 @@ impl Caches {
             policies: flags.controllers.enable_tenant_policy_enforcement.then(policies),
             meshes: flags.controllers.enable_mesh_controller.then(meshes),
             controller_user: flags.controller_user.clone(),
+            alloy: flags.alloy,
         })
     }
 
@@ -142,6 +145,7 @@ impl Caches {
         let mut facts = Facts {
             rules: self.rules.those(|rule| rule.judges(request.kind)),
             tenancy: policies.map(Tenancy),
+            alloy: self.alloy,
             ..Facts::default()
         };
 

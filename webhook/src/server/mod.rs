@@ -17,7 +17,7 @@ use axum::{
 };
 use fleet_shared::startup::{self, cluster, metrics::Metrics, probes, serving};
 
-use crate::{flags::Flags, rules::catalogue};
+use crate::{contents::alloy::Table, flags::Flags, rules::catalogue};
 
 /// The API server gives up on a review after 5 s, so none is worth waiting longer for.
 const DRAIN: Duration = Duration::from_secs(6);
@@ -29,7 +29,8 @@ pub async fn run(flags: Flags) -> Result<()> {
     let tls = certificate::follow(flags.certificate_files(), flags.server.enable_http2, &metrics)?;
     let client = cluster::connect(flags.server.kubeconfig.as_deref(), &metrics).await?;
     let listener = serving::listen("--webhook-port", &flags.address())?.context("--webhook-bind-address is empty")?;
-    tracing::info!(address = %listener.local_addr()?, rules = catalogue::all().len(), "serving admission");
+    let table = flags.alloy.table.unwrap_or_else(Table::built_in);
+    tracing::info!(address = %listener.local_addr()?, rules = catalogue::all().len(), ?table, "serving admission");
 
     let caches = caches::Caches::follow(&client, &flags);
     let (warm, stopping) = (Arc::clone(&caches), shutdown.clone());

@@ -1,7 +1,7 @@
 use fleet_webhook::rules::cel::Program;
 use serde_json::json;
 
-use crate::{assert_only, judge};
+use crate::{assert_only, judge_by_rule};
 
 const CONTENTS: &str = r#"
 a.b "one" {
@@ -19,7 +19,7 @@ import.string "inline" { content = `remote.http "deeper" { }` }
 "#;
 
 fn findings(expression: &str) -> Vec<String> {
-    judge(json!({"contents": CONTENTS}), json!({"expression": expression}))
+    judge_by_rule(json!({"contents": CONTENTS}), json!({"expression": expression}))
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn rules_see_parsed_matchers_and_contents() {
 #[test]
 fn a_message_expression_wins_unless_it_fails() {
     let message = |expression| {
-        judge(
+        judge_by_rule(
             json!({"contents": CONTENTS}),
             json!({"expression": "false", "message": "plain", "messageExpression": expression}),
         )

@@ -48,8 +48,9 @@ fn a_position_points_into_the_file_in_every_style_of_scalar() {
 
         let found = findings(&text);
 
+        let found = found.as_array().unwrap().last().unwrap();
         assert_eq!(
-            json!([found[0]["rule"], found[0]["line"], found[0]["column"]]),
+            json!([found["rule"], found["line"], found["column"]]),
             json!(["alloy-reference", line + 1, column]),
             "{text}"
         );
@@ -62,7 +63,7 @@ fn the_json_has_the_documented_fields() {
         "file": "a.yaml", "line": 7, "column": 3, "kind": "Pipeline", "namespace": "", "name": "example",
         "field": "spec.enable", "rule": "schema", "severity": "error", "message": "unknown field; did you mean enabled?",
     }]);
-    assert_eq!(findings(&format!("{HEAD}  contents: a {{ }}\n  enable: true\n  source:\n")), expected);
+    assert_eq!(findings(&format!("{HEAD}  contents: loki.echo \"a\" {{ }}\n  enable: true\n  source:\n")), expected);
 }
 
 #[test]
@@ -85,11 +86,11 @@ fn one_unreadable_file_does_not_hide_the_rest() {
 
 #[test]
 fn rule_flags_change_the_exit_code() {
-    let text = format!("{HEAD}  contents: a {{ token = \"hunter2\" }}\n");
+    let text = format!("{HEAD}  contents: discovery.consul \"a\" {{ token = \"hunter2\" }}\n");
     let run = |arguments| lint(&[("a.yaml", text.as_bytes())], arguments);
 
     assert_eq!((run(".").0, run("--rule literal-secret=deny .").0), (0, 1));
-    assert!(run(".").1.contains("a.yaml:6:17") && !run(".").1.contains("hunter2"), "{}", run(".").1);
+    assert!(run(".").1.contains("a.yaml:6:36") && !run(".").1.contains("hunter2"), "{}", run(".").1);
     assert_eq!(run("--rule literal-secret=off .").1, "1 object: 0 errors, 0 warnings\n");
     assert!(matches!(run("--rule secret=off ."), (2, _, errors) if errors.contains("there is no rule secret")));
 }
@@ -97,7 +98,9 @@ fn rule_flags_change_the_exit_code() {
 #[test]
 fn admission_rules_among_the_inputs_apply_and_sarif_names_them() {
     let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../deploy/samples");
-    let text = format!("{HEAD}  contents: local.file \"f\" {{ scrape_interval = \"1s\" }}\n");
+    let scrape =
+        ["prometheus.scrape \"s\" {", "targets = []", "forward_to = []", "scrape_interval = \"10s\" }"].join("\n    ");
+    let text = format!("{HEAD}  contents: |\n    local.file \"f\" {{ filename = \"/f\" }}\n    {scrape}\n");
 
     let (code, out, _) =
         lint(&[("a b.yaml", text.as_bytes())], &format!("--format sarif . {0}/rules {0}/valid", samples.display()));
@@ -106,4 +109,54 @@ fn admission_rules_among_the_inputs_apply_and_sarif_names_them() {
     let seen: Vec<_> = results.as_array().unwrap().iter().map(|result| [&result["ruleId"], &result["level"]]).collect();
     assert_eq!((code, json!(seen)), (1, json!([["no-host-files", "error"], ["scrape-interval", "warning"]])));
     assert_eq!(results[0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], "a%20b.yaml");
+}
+
+#[test]
+fn an_alloy_file_is_judged_as_a_pipeline_with_positions_in_it() {
+    let text = "\u{feff}// note\r\nlogging { levl = \"info\" }\r\nloki.echo \"a\" {\r\n\tfoo = bar.baz\r\n}\r\n";
+    let places = |arguments: &str| {
+        let (code, out, _) = lint(&[("a.alloy", text.as_bytes())], &format!("--format json {arguments}"));
+        let found = serde_json::from_str::<Value>(&out).unwrap()["findings"].take();
+        let place =
+            |found: &Value| format!("{}:{} {}", found["line"], found["column"], found["rule"].as_str().unwrap());
+        (code, found.as_array().unwrap().iter().map(place).collect::<Vec<_>>().join(", "))
+    };
+
+    assert_eq!(places("."), (1, "2:1 alloy-module, 4:2 alloy-argument, 4:8 alloy-identifier".into()));
+    assert_eq!(places("--whole-config a.alloy").1, "2:11 alloy-argument, 4:2 alloy-argument, 4:8 alloy-identifier");
+    assert_eq!(places("--whole-config --alloy-version 1.99 a.alloy").0, 0);
+    assert_eq!(lint(&[("a.alloy", b"loki.echo \"a\" { }")], "a.alloy").1, "1 object: 0 errors, 0 warnings\n");
+    assert!(lint(&[("a.alloy", b"loki.echo {")], "a.alloy").1.contains("error[alloy-syntax]"));
+}
+
+#[test]
+fn a_newer_table_is_read_from_a_file() {
+    let table =
+        include_str!("../../src/contents/alloy/table/components.json").replace("\"loki.echo\"", "\"loki.echoo\"");
+    let files =
+        [("a.alloy", b"loki.echoo \"a\" { }".as_slice()), ("table", table.as_bytes()), ("new", b"{\"format\": 2}")];
+
+    assert_eq!((lint(&files, "a.alloy").0, lint(&files, "--alloy-components table a.alloy").0), (1, 0));
+    for (file, reason) in
+        [("a.alloy", "no table of Alloy's components"), ("new", "has format 2"), ("gone", "No such file")]
+    {
+        let (code, _, errors) = lint(&files, &format!("--alloy-components {file} a.alloy"));
+        assert!(code == 2 && errors.contains(reason), "{errors}");
+    }
+}
+
+#[test]
+fn two_pipelines_that_want_one_name_get_a_warning() {
+    let named = |name: &str, more: &str| {
+        format!("{}  contents: loki.echo \"a\" {{ }}\n{more}---\n", HEAD.replace("example", name))
+    };
+
+    let found = findings(&[named("a", ""), named("b", "  name: a\n")].concat());
+
+    assert_eq!(
+        json!([found[0]["rule"], found[0]["severity"], found[0]["line"]]),
+        json!(["duplicate-name", "warning", 14])
+    );
+    assert!(found[0]["message"].as_str().unwrap().contains("the Pipeline a at a.yaml:1 also wants the name a"));
+    assert_eq!(findings(&[named("a", ""), named("a", ""), named("b", "")].concat()), json!([]));
 }

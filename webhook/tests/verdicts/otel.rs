@@ -81,3 +81,55 @@ fn damaged_contents_never_panic_or_show_a_secret() {
         );
     }
 }
+
+#[test]
+fn a_variable_that_the_collector_cannot_fill_in_is_refused() {
+    let with = |value: &str| findings(&GOOD.replace("{otlp: }", &format!("{{otlp: {{list: ['{value}']}}}}")));
+    for (value, reason) in [
+        ("${1}_${2}", "write $${1}"),
+        ("a $$${1}", "write $${1}"),
+        ("${env:1}", "environment variable"),
+        ("${}", "no name of one"),
+        ("${HOST}:${a.b}", "no name of one"),
+        ("${HOST:-x}", "${env:NAME:-default}"),
+        ("${x:y}", "no scheme"),
+        ("${a$b}", "no $ inside"),
+    ] {
+        assert_only(&with(value), &["Error", ":1:27:", reason, "[otel-variable]"]);
+    }
+    for value in ["$${1}", "$1", "${HOST}", "${env:HOST:-a:b}", "${env:${NAME}}", "${file:/a}", "${1", "{1}"] {
+        assert_eq!(with(value), [""; 0], "{value}");
+    }
+}
+
+#[test]
+fn an_extension_that_a_running_component_would_not_find_is_reported() {
+    let exporting = |settings: &str| GOOD.replace("{debug: }", &format!("{{debug: {settings}}}"));
+    let with_login = |text: String| text.replace("{health_check: }", "{health_check: , basicauth/a: }");
+    let login = exporting("{auth: {authenticator: basicauth/a}}");
+
+    assert_only(&findings(&login), &["Warning", "authenticator basicauth/a is not defined", "[otel-extension]"]);
+    assert_only(&findings(&with_login(login.clone())), &["Warning", "is not in service.extensions"]);
+    assert_only(
+        &findings(&exporting("{sending_queue: {storage: file_storage}}")),
+        &["storage file_storage is not defined"],
+    );
+    assert_only(&findings(&GOOD.replace("{otlp: }", "{otlp: {storage: disk}}")), &["storage disk is not defined"]);
+    for fine in [
+        with_login(login).replace("[health_check]", "[basicauth/a]"),
+        exporting("{sending_queue: {enabled: false, storage: file_storage}}"),
+        exporting(", debug/unused: {auth: {authenticator: nobody}}"),
+    ] {
+        assert_eq!(findings(&fine), [""; 0], "{fine}");
+    }
+}
+
+#[test]
+fn removed_and_misspelt_component_types_are_reported_and_unknown_ones_are_not() {
+    assert_only(
+        &findings(&GOOD.replace("debug", "logging")),
+        &["Warning", "was removed", "use debug", "[otel-component]"],
+    );
+    assert_only(&findings(&GOOD.replace("batch", "bacth/2")), &["Warning", ":2:14:", "did you mean batch?"]);
+    assert_eq!(findings(&GOOD.replace("batch", "our_own")), [""; 0]);
+}

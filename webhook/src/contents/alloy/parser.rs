@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{
-    Attribute, Block, Expression, Statement, SyntaxError, is_identifier,
+    Attribute, Block, Expression, Operation, Statement, SyntaxError, is_identifier,
     lexer::{Lexer, Token},
 };
 
@@ -24,6 +24,18 @@ pub fn parse(text: &str) -> Parsed<Vec<Statement<'_>>> {
             Err(SyntaxError { offset, message: format!("there is {what} here; remove it") })
         }
         _ => parsed,
+    }
+}
+
+/// How tightly an operator binds. That `^` groups to the right makes no difference to types.
+fn precedence(operator: &str) -> u8 {
+    match operator {
+        "||" => 1,
+        "&&" => 2,
+        "+" | "-" => 4,
+        "*" | "/" | "%" => 5,
+        "^" => 6,
+        _ => 3,
     }
 }
 
@@ -156,30 +168,47 @@ impl<'a> Parser<'a> {
         Ok(Statement::Block(Block { offset, name, label, body }))
     }
 
-    /// Precedence cannot make a text wrong, so a chain of operators is read flat.
     fn expression(&mut self) -> Parsed<Expression<'a>> {
         let first = self.unary()?;
         if !matches!(self.token, Token::Operator(_)) {
             return Ok(first);
         }
-        let mut operands = vec![first];
-        while matches!(self.token, Token::Operator(_)) {
+        let step = |(operator, offset)| Expression::Operation(Operation::Binary(operator), offset);
+        let mut steps = vec![first];
+        let mut waiting: Vec<(&str, usize)> = Vec::new();
+        while let Token::Operator(operator) = self.token {
+            while let Some(earlier) = waiting.pop_if(|(earlier, _)| precedence(earlier) >= precedence(operator)) {
+                steps.push(step(earlier));
+            }
+            waiting.push((operator, self.offset));
             self.advance()?;
-            operands.push(self.unary()?);
+            steps.push(self.unary()?);
         }
-        Ok(Expression::Computed(operands))
+        steps.extend(waiting.into_iter().rev().map(step));
+        Ok(Expression::Computed(steps))
     }
 
     fn unary(&mut self) -> Parsed<Expression<'a>> {
-        let (negative, mut signs) = (self.token == Token::Operator("-"), 0);
-        while matches!(self.token, Token::Mark(b'!') | Token::Operator("-")) {
+        let mut steps = Vec::new();
+        loop {
+            let sign = match self.token {
+                Token::Operator("-") => Operation::Negate,
+                Token::Mark(b'!') => Operation::Not,
+                _ => break,
+            };
+            steps.push(Expression::Operation(sign, self.offset));
             self.advance()?;
-            signs += 1;
         }
-        Ok(match (self.postfix()?, signs) {
-            (value, 0) => value,
-            (Expression::Number(digits, false), 1) if negative => Expression::Number(digits, true),
-            (value, _) => Expression::Computed(vec![value]),
+        Ok(match (self.postfix()?, steps.as_slice()) {
+            (value, []) => value,
+            (Expression::Number(digits, false), [Expression::Operation(Operation::Negate, _)]) => {
+                Expression::Number(digits, true)
+            }
+            (value, _) => {
+                steps.push(value);
+                steps.reverse();
+                Expression::Computed(steps)
+            }
         })
     }
 
@@ -188,18 +217,24 @@ impl<'a> Parser<'a> {
         if !matches!(self.token, Token::Mark(b'.' | b'[' | b'(')) {
             return Ok(first);
         }
-        let mut operands = vec![first];
+        let mut steps = vec![first];
         loop {
-            if self.take(b'.')? {
-                self.name("a name after the dot")?;
+            let offset = self.offset;
+            let operation = if self.take(b'.')? {
+                Operation::Field(self.name("a name after the dot")?)
             } else if self.take(b'[')? {
-                operands.push(self.nested(Self::expression)?);
+                steps.push(self.nested(Self::expression)?);
                 self.expect(b']')?;
+                Operation::Index
             } else if self.take(b'(')? {
-                operands.extend(self.separated(b')', Self::expression)?);
+                let arguments = self.separated(b')', Self::expression)?;
+                let count = arguments.len();
+                steps.extend(arguments);
+                Operation::Call(count)
             } else {
-                return Ok(Expression::Computed(operands));
-            }
+                return Ok(Expression::Computed(steps));
+            };
+            steps.push(Expression::Operation(operation, offset));
         }
     }
 

@@ -46,7 +46,7 @@ pub struct Block<'a> {
     pub body: Vec<Statement<'a>>,
 }
 
-/// A value. Nothing is evaluated here, so operators and calls keep only their operands.
+/// A value, not yet evaluated.
 #[derive(Debug)]
 pub enum Expression<'a> {
     /// `null`
@@ -63,11 +63,31 @@ pub enum Expression<'a> {
     Object(Vec<(Cow<'a, str>, Expression<'a>)>),
     /// `a.b.c`, and where it starts.
     Reference(Cow<'a, str>, usize),
-    /// Something computed from these.
+    /// Operands and operations in postfix order: `f(a) + b` is `f`, `a`, a call, `b`, `+`.
+    /// A list, unlike a tree, is no deeper for a long chain.
     Computed(Vec<Expression<'a>>),
+    /// One step of a [`Self::Computed`], and where it is written.
+    Operation(Operation<'a>, usize),
 }
 
-impl Block<'_> {
+/// What is done with the values before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation<'a> {
+    /// `-a`
+    Negate,
+    /// `!a`
+    Not,
+    /// `a + b`, with its operator.
+    Binary(&'a str),
+    /// `a.name`
+    Field(&'a str),
+    /// `a[b]`
+    Index,
+    /// `f(a, b)`, with the number of arguments.
+    Call(usize),
+}
+
+impl<'a> Block<'a> {
     /// The name by which other blocks refer to this one.
     pub fn id(&self) -> String {
         if self.label.is_empty() { self.name.to_string() } else { [&*self.name, ".", &*self.label].concat() }
@@ -75,17 +95,42 @@ impl Block<'_> {
 
     /// The value of an attribute that is a plain string.
     pub fn text(&self, name: &str) -> Option<&str> {
-        self.body.iter().find_map(|statement| match statement {
-            Statement::Attribute(Attribute { name: found, value: Expression::Text(text), .. }) if *found == name => {
-                Some(&**text)
-            }
+        match &self.attribute(name)?.value {
+            Expression::Text(text) => Some(text),
             _ => None,
-        })
+        }
+    }
+
+    pub(super) fn attribute(&self, name: &str) -> Option<&Attribute<'a>> {
+        match self.member(name)? {
+            Statement::Attribute(attribute) => Some(attribute),
+            Statement::Block(_) => None,
+        }
+    }
+
+    pub(super) fn member(&self, name: &str) -> Option<&Statement<'a>> {
+        self.body.iter().find(|statement| statement.name() == name)
+    }
+}
+
+impl Statement<'_> {
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Self::Attribute(attribute) => attribute.name,
+            Self::Block(block) => &block.name,
+        }
+    }
+
+    pub(super) fn offset(&self) -> usize {
+        match self {
+            Self::Attribute(attribute) => attribute.offset,
+            Self::Block(block) => block.offset,
+        }
     }
 }
 
 /// The blocks among some statements.
-pub fn blocks<'t, 'a>(body: &'t [Statement<'a>]) -> impl Iterator<Item = &'t Block<'a>> {
+pub fn blocks<'t, 'a>(body: &'t [Statement<'a>]) -> impl Iterator<Item = &'t Block<'a>> + Clone {
     body.iter().filter_map(|statement| if let Statement::Block(block) = statement { Some(block) } else { None })
 }
 

@@ -68,7 +68,9 @@ impl View {
     fn literal(&mut self, expression: &Expression<'_>) -> Option<Value> {
         self.spend(1, 0)?;
         Some(match expression {
-            Expression::Null | Expression::Reference(..) | Expression::Computed(_) => Value::Null,
+            Expression::Null | Expression::Reference(..) | Expression::Computed(_) | Expression::Operation(..) => {
+                Value::Null
+            }
             Expression::Bool(value) => json!(value),
             Expression::Text(text) => json!(text),
             Expression::Number(digits, negative) => {

@@ -7,28 +7,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fleet_shared::{
     text::{clip, closest},
-    yaml::{self, Dialect, Entry, Node, Position, Shape},
+    yaml::{Entry, Node, Position, Shape},
 };
 
-use super::secrets::is_secret_name;
+use super::{is_opaque, listed};
 use crate::findings::Findings;
 
 const SECTIONS: [&str; 6] = ["receivers", "processors", "exporters", "connectors", "extensions", "service"];
 const SIGNALS: [&str; 4] = ["traces", "metrics", "logs", "profiles"];
 
-/// Parses the contents, which must be one YAML mapping.
-pub fn parse(text: &str) -> Result<Node, yaml::Error> {
-    let mut documents = yaml::documents(text, Dialect::Collector)?.into_iter();
-    let refuse = |at, message: &str| Err(yaml::Error { at, message: message.into() });
-    match (documents.next(), documents.next()) {
-        (_, Some(second)) => refuse(second.at, "a second YAML document starts here, which the Collector would ignore"),
-        (Some(document @ Node { shape: Shape::Map(_), .. }), None) => Ok(document),
-        _ => refuse(Position::START, "the contents must be a YAML mapping with a service key"),
-    }
-}
-
 /// Reports what is wrong with the graph.
-pub fn check(document: &Node, findings: &mut Findings<'_>) {
+pub(super) fn check(document: &Node, findings: &mut Findings<'_>) {
     let mut graph = Graph { defined: BTreeMap::new(), feeds: BTreeMap::new(), fed_by: BTreeMap::new(), findings };
     graph.sections(document);
     match document.get("service") {
@@ -36,12 +25,6 @@ pub fn check(document: &Node, findings: &mut Findings<'_>) {
         None => graph.wrong(document.at, || "there is no service key, so nothing would run".into()),
     }
     graph.connectors();
-    literal_secrets(document, findings);
-}
-
-/// The Collector fills `${...}` in before it reads the graph, so it can stand for anything.
-fn is_opaque(node: &Node) -> bool {
-    node.as_str().is_some_and(|text| text.contains("${"))
 }
 
 struct Graph<'d, 'f, 'o> {
@@ -136,25 +119,22 @@ impl<'d> Graph<'d, '_, '_> {
 
     /// Checks one list of component IDs, and says whether it has any.
     fn references(&mut self, pipeline: &'d str, section: &'static str, list: &'d Node) -> bool {
-        // The Collector reads a string as a list with commas.
-        let names: Vec<(&'d str, Position)> = match &list.shape {
-            _ if list.is_null() || is_opaque(list) => return !list.is_null(),
-            Shape::Scalar(serde_json::Value::String(text)) => {
-                text.split(',').map(|name| (name.trim(), list.at)).collect()
-            }
-            Shape::List(items) if items.iter().all(|item| item.as_str().is_some()) => {
-                items.iter().filter_map(|item| Some((item.as_str()?.trim(), item.at))).collect()
-            }
-            _ => {
-                self.wrong(list.at, || format!("{section} must be a list of component names"));
-                return true;
-            }
-        };
+        if list.is_null() || is_opaque(list) {
+            return !list.is_null();
+        }
+        let is_list = matches!(&list.shape, Shape::List(items) if items.iter().all(|item| item.as_str().is_some()));
+        if !is_list && list.as_str().is_none() {
+            self.wrong(list.at, || format!("{section} must be a list of component names"));
+            return true;
+        }
         let takes_connectors = matches!(section, "receivers" | "exporters");
         let mut seen = BTreeSet::new();
-        for &(id, at) in names.iter().filter(|(id, _)| !id.contains("${")) {
-            if !seen.insert(id) && section == "processors" {
-                self.wrong(at, || format!("the processor {} is listed twice", clip(id, 100)));
+        for (id, at) in listed(list).filter(|(id, _)| !id.contains("${")) {
+            if !seen.insert(id) {
+                if section == "processors" {
+                    self.wrong(at, || format!("the processor {} is listed twice", clip(id, 100)));
+                }
+                continue;
             }
             if takes_connectors && self.has("connectors", id) {
                 let side = if section == "receivers" { &mut self.feeds } else { &mut self.fed_by };
@@ -175,7 +155,7 @@ impl<'d> Graph<'d, '_, '_> {
                 });
             }
         }
-        !names.is_empty()
+        listed(list).next().is_some()
     }
 
     fn connectors(&mut self) {
@@ -221,25 +201,4 @@ impl<'d> Graph<'d, '_, '_> {
 
 fn hint<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
     closest(word, known).map(|meant| format!("; did you mean {meant}?")).unwrap_or_default()
-}
-
-fn literal_secrets(node: &Node, findings: &mut Findings<'_>) {
-    for entry in node.entries() {
-        if is_secret_name(&entry.key)
-            && entry.value.as_str().is_some_and(|text| !text.is_empty())
-            && !is_opaque(&entry.value)
-        {
-            findings.in_contents("literal-secret", false, || {
-                (
-                    entry.at,
-                    format!(
-                        "{} is written out, and every reader of the pipeline sees it; use ${{env:NAME}}",
-                        clip(&entry.key, 100)
-                    ),
-                )
-            });
-        }
-        literal_secrets(&entry.value, findings);
-    }
-    node.items().iter().for_each(|item| literal_secrets(item, findings));
 }
