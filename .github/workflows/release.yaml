@@ -37,5 +37,9 @@ jobs:
             docker buildx imagetools create -t "$image" "$image-amd64" "$image-arm64"
           done
           sed -i "s|repository: fleet-|repository: $home/fleet-|" deploy/chart/values.yaml
-          helm package deploy/chart --app-version "$version"
+          if helm show chart "oci://$home/charts/fleet-management-operator" --version "$version" > /dev/null 2>&1; then
+            echo "chart $version is published already" >&2
+            exit 1
+          fi
+          helm package deploy/chart --version "$version" --app-version "$version"
           helm push fleet-management-operator-*.tgz "oci://$home/charts"

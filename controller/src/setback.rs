@@ -146,7 +146,7 @@ mod tests {
             ["::waiting(", "::stalled(", "::failed(", "Ok(("].iter().flat_map(|call| mesh.split(call).skip(1));
         let reasons: String = reasons.filter_map(|rest| rest.split(',').next()).collect();
         let mut used = names(&(code_in(Path::new("src")) + &reasons), '"');
-        let other_words = ["Concurrency", "Delete", "Fleet", "Normal", "Safety", "Sources", "True", "Warning"];
+        let other_words = ["Concurrency", "Delete", "Fleet", "Local", "Normal", "Safety", "Sources", "True", "Warning"];
         used.retain(|word| !other_words.contains(&word.as_str()));
         used.extend([super::READY, super::RECONCILING].map(String::from));
 

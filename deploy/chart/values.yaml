@@ -381,9 +381,14 @@ networkPolicy:
           podSelector:
             matchLabels:
               k8s-app: kube-dns
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: openshift-dns
       ports:
         - {protocol: UDP, port: 53}
         - {protocol: TCP, port: 53}
+        - {protocol: UDP, port: 5353}
+        - {protocol: TCP, port: 5353}
     kubeAPI:
       enabled: true
       to: []

@@ -439,13 +439,14 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
-  name: fleet-management-operator-validating-webhook
+  name: fleet-management-operator-resources
   labels:
     app.kubernetes.io/name: "fleet-management-operator"
     app.kubernetes.io/instance: "fleet-management-operator"
     app.kubernetes.io/version: "0.1.0"
   annotations:
     argocd.argoproj.io/sync-wave: "1"
+    admissions.enforcer/disabled: "true"
     cert-manager.io/inject-ca-from: fleet-management-system/fleet-management-operator-webhook-ca
 webhooks:
   - name: vadmissionrule.kb.io
@@ -481,11 +482,11 @@ webhooks:
         resources: [admissionrules]
         operations: [UPDATE]
     matchConditions:
-      - name: spec-or-steering-changes
-        expression: >-
+      - expression: |-
           !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
-          ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
-          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+          ['import-mode', 'fleet-pipeline-id'].exists(key,
+          object.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)] != oldObject.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)])
+        name: spec-or-steering-changes
   - name: vcollectordiscovery.kb.io
     failurePolicy: Fail
     admissionReviewVersions: [v1]
@@ -519,11 +520,11 @@ webhooks:
         resources: [collectordiscoveries]
         operations: [UPDATE]
     matchConditions:
-      - name: spec-or-steering-changes
-        expression: >-
+      - expression: |-
           !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
-          ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
-          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+          ['import-mode', 'fleet-pipeline-id'].exists(key,
+          object.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)] != oldObject.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)])
+        name: spec-or-steering-changes
   - name: vcollector.kb.io
     failurePolicy: Fail
     admissionReviewVersions: [v1]
@@ -557,11 +558,11 @@ webhooks:
         resources: [collectors]
         operations: [UPDATE]
     matchConditions:
-      - name: spec-or-steering-changes
-        expression: >-
+      - expression: |-
           !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
-          ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
-          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+          ['import-mode', 'fleet-pipeline-id'].exists(key,
+          object.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)] != oldObject.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)])
+        name: spec-or-steering-changes
   - name: vexternalattributesync.kb.io
     failurePolicy: Fail
     admissionReviewVersions: [v1]
@@ -595,11 +596,11 @@ webhooks:
         resources: [externalattributesyncs]
         operations: [UPDATE]
     matchConditions:
-      - name: spec-or-steering-changes
-        expression: >-
+      - expression: |-
           !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
-          ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
-          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+          ['import-mode', 'fleet-pipeline-id'].exists(key,
+          object.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)] != oldObject.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)])
+        name: spec-or-steering-changes
   - name: vmesh.kb.io
     failurePolicy: Fail
     admissionReviewVersions: [v1]
@@ -633,11 +634,11 @@ webhooks:
         resources: [meshes]
         operations: [UPDATE]
     matchConditions:
-      - name: spec-or-steering-changes
-        expression: >-
+      - expression: |-
           !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
-          ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
-          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+          ['import-mode', 'fleet-pipeline-id'].exists(key,
+          object.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)] != oldObject.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)])
+        name: spec-or-steering-changes
   - name: vpipelinediscovery.kb.io
     failurePolicy: Fail
     admissionReviewVersions: [v1]
@@ -671,11 +672,11 @@ webhooks:
         resources: [pipelinediscoveries]
         operations: [UPDATE]
     matchConditions:
-      - name: spec-or-steering-changes
-        expression: >-
+      - expression: |-
           !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
-          ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
-          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+          ['import-mode', 'fleet-pipeline-id'].exists(key,
+          object.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)] != oldObject.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)])
+        name: spec-or-steering-changes
   - name: vpipeline.kb.io
     failurePolicy: Fail
     admissionReviewVersions: [v1]
@@ -709,11 +710,11 @@ webhooks:
         resources: [pipelines]
         operations: [UPDATE]
     matchConditions:
-      - name: spec-or-steering-changes
-        expression: >-
+      - expression: |-
           !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
-          ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
-          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+          ['import-mode', 'fleet-pipeline-id'].exists(key,
+          object.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)] != oldObject.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)])
+        name: spec-or-steering-changes
   - name: vremoteattributepolicy.kb.io
     failurePolicy: Fail
     admissionReviewVersions: [v1]
@@ -747,11 +748,11 @@ webhooks:
         resources: [remoteattributepolicies]
         operations: [UPDATE]
     matchConditions:
-      - name: spec-or-steering-changes
-        expression: >-
+      - expression: |-
           !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
-          ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
-          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+          ['import-mode', 'fleet-pipeline-id'].exists(key,
+          object.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)] != oldObject.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)])
+        name: spec-or-steering-changes
   - name: vtenantpolicy.kb.io
     failurePolicy: Fail
     admissionReviewVersions: [v1]
@@ -785,8 +786,8 @@ webhooks:
         resources: [tenantpolicies]
         operations: [UPDATE]
     matchConditions:
-      - name: spec-or-steering-changes
-        expression: >-
+      - expression: |-
           !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
-          ['fleetmanagement.grafana.com/import-mode', 'fleetmanagement.grafana.com/fleet-pipeline-id'].exists(key,
-          object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+          ['import-mode', 'fleet-pipeline-id'].exists(key,
+          object.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)] != oldObject.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)])
+        name: spec-or-steering-changes

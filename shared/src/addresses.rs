@@ -4,6 +4,10 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use url::{Host, Url};
 
+/// Fleet's pages show its URL with one of these at the end, and people paste it so.
+pub const FLEET_SERVICES: [&str; 3] =
+    ["/pipeline.v1.PipelineService", "/collector.v1.CollectorService", "/tenant.v1.TenantService"];
+
 /// Parses a source's URL. The error never quotes it, because it may hold a password.
 pub fn source_url(text: &str) -> Result<Url, String> {
     let url = Url::parse(text.trim()).map_err(|why| format!("not a URL: {why}"))?;

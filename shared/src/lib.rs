@@ -3,6 +3,7 @@
 
 pub mod addresses;
 pub mod attributes;
+pub mod budget;
 pub mod conditions;
 pub mod duration;
 pub mod generated;

@@ -6,8 +6,12 @@
 
 use std::fmt::Write;
 
+use crate::budget;
+
 /// Go refuses repeats, nested ones multiplied, beyond this.
 const MAX_REPEAT: u32 = 1000;
+/// How many times longer a translation can be, with the spare room of its buffer: `\W` becomes `[^0-9A-Za-z_]`.
+const MOST_GROWTH: usize = 14;
 /// Go refuses deeper nesting.
 const MAX_DEPTH: usize = 1000;
 
@@ -17,6 +21,10 @@ const ASCII_BYTES: u64 = 64;
 const WIDE_BYTES: u64 = 1 << 10;
 /// The same for a class such as `\pL`.
 const UNICODE_CLASS_BYTES: u64 = 48 << 10;
+/// The same for any class, as a union of several has fewer gaps than they have together.
+const LARGEST_CLASS_BYTES: u64 = 64 << 10;
+/// About the most characters of a named Unicode class, `Any` aside.
+const UNICODE_CLASS_SIZE: u32 = 150_000;
 
 const POSIX_CLASSES: [&str; 14] = [
     "alnum", "alpha", "ascii", "blank", "cntrl", "digit", "graph", "lower", "print", "punct", "space", "upper", "word",
@@ -34,16 +42,23 @@ pub struct Translation {
 
 /// Reads an expression, or says why Go refuses it. The reason quotes no more than an escape or a flag.
 pub fn translate(pattern: &str) -> Result<Translation, String> {
+    budget::afford(MOST_GROWTH * pattern.len()).map_err(too_costly)?;
     let source = String::with_capacity(2 * pattern.len());
-    let mut reader = Reader { rest: pattern, source, group: Group::default(), outer: Vec::new(), folding_cost: 0 };
+    let mut reader =
+        Reader { rest: pattern, source, group: Group::default(), outer: Vec::new(), in_class: false, one_time_cost: 0 };
     while let Some(c) = reader.next() {
+        budget::spend(0).map_err(too_costly)?;
         reader.step(c)?;
     }
     if !reader.outer.is_empty() {
         return Err("a ( is never closed".into());
     }
-    let cost = reader.group.total().bytes.saturating_add(reader.folding_cost);
+    let cost = reader.group.total().bytes.saturating_add(reader.one_time_cost);
     Ok(Translation { source: reader.source, cost })
+}
+
+fn too_costly(overrun: budget::Overrun) -> String {
+    format!("it is over the {overrun}")
 }
 
 #[derive(Clone, Copy, Default)]
@@ -89,8 +104,9 @@ struct Reader<'a> {
     source: String,
     group: Group,
     outer: Vec<Group>,
-    /// Ignoring case visits each character of a class, once however often the class repeats.
-    folding_cost: u64,
+    in_class: bool,
+    /// Work that a repeat does not multiply. Most is for ignoring case, which visits each character of a class.
+    one_time_cost: u64,
 }
 
 impl<'a> Reader<'a> {
@@ -278,15 +294,15 @@ impl<'a> Reader<'a> {
         Item::Class(if negated { self.complement() } else { 4 * ASCII_BYTES })
     }
 
-    /// The cost of a negated class inside another, all of whose characters are visited if case is ignored.
+    /// The cost of a negated class. Inside another, nearly every character is visited if case is ignored.
     fn complement(&mut self) -> u64 {
-        self.fold(char::MAX.into());
+        self.fold(if self.in_class { char::MAX.into() } else { 0 });
         WIDE_BYTES
     }
 
     fn fold(&mut self, characters: u32) {
         if self.group.ignores_case {
-            self.folding_cost = self.folding_cost.saturating_add(characters.into());
+            self.one_time_cost = self.one_time_cost.saturating_add(characters.into());
         }
     }
 
@@ -304,7 +320,8 @@ impl<'a> Reader<'a> {
             return Err(r"\p names no Unicode class".into());
         }
         write!(self.source, r"\{}{{{name}}}", if negated { 'P' } else { 'p' }).ok();
-        self.fold(char::MAX.into());
+        let is_vast = (negated && self.in_class) || name.starts_with(['A', 'a', 'C', 'c']);
+        self.fold(if is_vast { char::MAX.into() } else { UNICODE_CLASS_SIZE });
         Ok(Item::Class(UNICODE_CLASS_BYTES))
     }
 
@@ -337,13 +354,19 @@ impl<'a> Reader<'a> {
     fn class(&mut self) -> Result<(), String> {
         let negated = self.take("^");
         self.source.push_str(if negated { "[^" } else { "[" });
+        self.in_class = true;
         // A `]` that comes first is a member.
         let mut bytes = self.class_part()?;
         while !self.take("]") {
+            budget::spend(0).map_err(too_costly)?;
             bytes = bytes.saturating_add(self.class_part()?);
         }
         self.source.push(']');
-        self.atom(if negated { bytes.saturating_add(WIDE_BYTES) } else { bytes });
+        self.in_class = false;
+        // The parts are read once, however small their union is.
+        self.one_time_cost = self.one_time_cost.saturating_add(bytes.saturating_sub(LARGEST_CLASS_BYTES) / 4);
+        let bytes = bytes.min(LARGEST_CLASS_BYTES);
+        self.atom(if negated { bytes + WIDE_BYTES } else { bytes });
         Ok(())
     }
 

@@ -2,6 +2,13 @@
 
 use std::borrow::Cow;
 
+use crate::budget;
+
+// These keep a text full of long unknown names from costing much more than reading it did.
+const LONGEST_MISSPELLING: usize = 200;
+const LONGEST_DIFFERENCE: usize = 32;
+const MOST_CANDIDATES: usize = 500;
+
 /// Cuts `text` to at most `limit` bytes, ending it with `...` if something was cut.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
@@ -18,10 +25,32 @@ pub fn counted(count: usize, noun: &str) -> String {
 /// The candidate that `word` is most likely a misspelling of.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let slack = (word.len() / 4).clamp(2, 4);
-    // The bounds keep a text full of long unknown names from costing more than reading it did.
-    let near = candidates.into_iter().filter(|other| word.len() <= 200 && other.len().abs_diff(word.len()) <= slack);
-    let scored = near.take(500).map(|other| (strsim::osa_distance(word, other), other));
+    if word.len() > LONGEST_MISSPELLING {
+        return None;
+    }
+    let near = candidates.into_iter().filter(|other| other.len().abs_diff(word.len()) <= slack);
+    let similar = near.take(MOST_CANDIDATES).filter(|other| unshared_letters(word, other) <= 2 * slack);
+    let affordable = similar.take_while(|_| budget::check().is_ok());
+    let scored = affordable.map(|other| (distance(word, other), other));
     scored.filter(|(distance, _)| *distance <= slack).min().map(|(_, other)| other)
+}
+
+/// How many bytes of either word the other has no twin for. Each edit accounts for two at most.
+fn unshared_letters(a: &str, b: &str) -> usize {
+    let mut surplus = [0i16; 64];
+    a.bytes().for_each(|byte| surplus[usize::from(byte % 64)] += 1);
+    b.bytes().for_each(|byte| surplus[usize::from(byte % 64)] -= 1);
+    surplus.iter().map(|count| usize::from(count.unsigned_abs())).sum()
+}
+
+/// The edit distance, or `usize::MAX` if the words differ over a long stretch. Its cost is that stretch's square.
+fn distance(a: &str, b: &str) -> usize {
+    let same = |(a, b): &(char, char)| a == b;
+    let start: usize = a.chars().zip(b.chars()).take_while(same).map(|(c, _)| c.len_utf8()).sum();
+    let (a, b) = (&a[start..], &b[start..]);
+    let end: usize = a.chars().rev().zip(b.chars().rev()).take_while(same).map(|(c, _)| c.len_utf8()).sum();
+    let (a, b) = (&a[..a.len() - end], &b[..b.len() - end]);
+    if a.len() > LONGEST_DIFFERENCE { usize::MAX } else { strsim::osa_distance(a, b) }
 }
 
 /// Whether one slip of a finger turns `meant` into `word`: a letter added, dropped, replaced, or swapped with the next.
@@ -70,6 +99,15 @@ pub fn go_escape(text: &str, decoded: &mut Vec<u8>) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn only_a_short_stretch_of_two_names_is_compared() {
+        let long = |start: &str, end: &str| format!("{start}{}{end}", "m".repeat(150));
+        let meant = long("a", "xy");
+
+        assert_eq!(super::closest(&long("a", "yx"), [meant.as_str()]), Some(meant.as_str()));
+        assert_eq!(super::closest(&long("x", "ay"), [meant.as_str()]), None);
+    }
+
     #[test]
     fn a_cut_never_splits_a_character() {
         assert_eq!(super::clip("ééééé", 6), "é...");

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fleet_shared::{text::clip, yaml::Position};
+use fleet_shared::{budget, text::clip, yaml::Position};
 use serde::Serialize;
 
 use crate::rules::catalogue::{self, Action, Overrides};
@@ -79,6 +79,12 @@ impl<'a> Findings<'a> {
     }
 
     fn severity(&self, rule: &str, doubtful: bool) -> Option<Severity> {
+        // What is found once the budget has run out may be an artefact of that.
+        budget::check().ok()?;
+        self.weigh(rule, doubtful)
+    }
+
+    fn weigh(&self, rule: &str, doubtful: bool) -> Option<Severity> {
         let built_in = catalogue::find(rule);
         let default = if doubtful { Action::Warn } else { built_in.map_or(Action::Deny, |rule| rule.action) };
         let is_spared = self.contents_are_stored && built_in.is_some_and(|rule| rule.spares_stored);
@@ -104,7 +110,15 @@ impl<'a> Findings<'a> {
         }
     }
 
-    /// The same, but with `only_warn` it is a warning even where the rule denies.
+    /// Reports that the budget ran out, if it has, so that an object whose checks were cut short never passes for checked.
+    pub(crate) fn report_overrun(&mut self) {
+        if let (Err(overrun), Some(severity)) = (budget::check(), self.weigh("review-budget", false)) {
+            let message = format!("checking this object ran over the review's {overrun}; make it smaller, or split it");
+            self.push("review-budget", severity, "spec".into(), None, &message);
+        }
+    }
+
+    /// Reports a built-in rule on a field. With `only_warn` it is a warning even where the rule denies.
     pub fn report_or_warn(&mut self, rule: &str, only_warn: bool, field: String, message: &str) {
         if let Some(severity) = self.severity(rule, false) {
             self.push(rule, if only_warn { Severity::Warning } else { severity }, field, None, message);

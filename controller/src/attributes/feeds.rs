@@ -153,6 +153,7 @@ impl Engine {
             return;
         };
         let seen = harvest.as_ref().ok().map(|harvest| harvest.seen);
+        let clear_text = harvest.as_ref().ok().map(|harvest| harvest.clear_text);
         let verdict = harvest
             .map_err(|why| Setback::failed("SourceFailed", why))
             .and_then(|harvest| self.guard(feed, sync, harvest));
@@ -162,6 +163,7 @@ impl Engine {
             feed.fetched.last_sync_time = Some(stored_time(at));
         }
         feed.fetched.records_seen = seen.map_or(feed.fetched.records_seen, |seen| seen as i32);
+        feed.fetched.clear_text = clear_text.unwrap_or(feed.fetched.clear_text);
         feed.fetched.secret_version = secret_version;
         self.overview.disturb();
         feed.outcome = Some(verdict.as_ref().map(|(_, note)| note.clone()).map_err(Setback::clone));
@@ -181,7 +183,7 @@ impl Engine {
         &self,
         feed: &Feed,
         sync: &Sync,
-        Harvest { mut records, seen, skipped }: Harvest,
+        Harvest { mut records, seen, skipped, clear_text }: Harvest,
     ) -> Result<(Records, String), Setback> {
         let (listing, key) = (self.listing.borrow(), &feed.object.meta.key);
         let reaches_anyone = |records: &Records| {
@@ -236,7 +238,8 @@ impl Engine {
                 counted(skipped.len(), "value")
             )
         };
-        Ok((records, skipped.first().map(note).unwrap_or_default()))
+        let warning = if clear_text { "; the connection to the database is in clear text" } else { "" };
+        Ok((records, skipped.first().map(note).unwrap_or_default() + warning))
     }
 }
 

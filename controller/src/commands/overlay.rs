@@ -23,12 +23,16 @@ impl Overlay {
     pub(super) fn read(paths: &[PathBuf], namespace: &str, prune: bool) -> Result<Self> {
         let (sources, mut objects) = (manifests::read(paths), BTreeMap::new());
         ensure!(paths.is_empty() || !sources.is_empty(), "found no .yaml, .yml or .json file");
+        let mut is_empty = !paths.is_empty();
         for source in sources {
             let (file, text) = (&source.name, source.text.with_context(|| format!("cannot read {}", source.name))?);
             let nodes = manifests::objects(&text).map_err(|error| anyhow!("{file}:{}: {error}", error.at.line))?;
             for node in nodes {
                 let place = format!("{file}:{}", node.at.line);
-                ensure!(node.get("kind").is_some(), "{place}: this is no manifest, because it has no kind");
+                is_empty = false;
+                if let Some(why) = manifests::objection(&node) {
+                    bail!("{place}: {why}");
+                }
                 let Some(kind) = manifests::kind_of(&node).map_err(|why| anyhow!("{place}: {why}"))? else { continue };
                 let mut object = node.to_json();
                 if let Some(violation) = manifests::conform(kind, &mut object).first() {
@@ -41,6 +45,8 @@ impl Overlay {
                 ensure!(earlier.is_none(), "{place}: the {kind} {key} is in the files twice");
             }
         }
+        // With --prune, a render that failed before a pipe would otherwise read as deleting everything.
+        ensure!(!is_empty, "the files hold no object");
         Ok(Self { objects, prune })
     }
 

@@ -153,7 +153,9 @@ impl<'a, T: Discoverable> Discovery<'a, T> {
         let existing = self.existing().await?;
         let (mut found, mut size) = self.difference(&existing);
         let prunes = T::settings(self.spec).on_removed == OnRemoved::Delete;
-        let doubtful: HashSet<&Key> = found.stale.iter().filter(|_| prunes && size > 0).map(|old| &old.key).collect();
+        // Admission checked the author's rights in the present target only, so an earlier one keeps its objects.
+        let in_target = found.stale.iter().map(|old| &old.key).filter(|key| *key.namespace == *self.target);
+        let doubtful: HashSet<&Key> = in_target.filter(|_| prunes && size > 0).collect();
         // An object is made or deleted only on the word of two lists, one on each side of reading the objects.
         if !found.missing.is_empty() || !doubtful.is_empty() {
             let snapshot = &self.shared.snapshot;

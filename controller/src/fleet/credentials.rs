@@ -49,8 +49,11 @@ fn base_url(text: &str) -> Result<String> {
     ensure!(url.username().is_empty() && url.password().is_none(), "it must not hold credentials");
     ensure!(url.query().is_none() && url.fragment().is_none(), "it must not have a query or a fragment");
     let base = url.as_str().trim_end_matches('/');
-    let services = ["/pipeline.v1.PipelineService", "/collector.v1.CollectorService", "/tenant.v1.TenantService"];
-    Ok(services.iter().find_map(|service| base.strip_suffix(service)).unwrap_or(base).to_owned())
+    Ok(fleet_shared::addresses::FLEET_SERVICES
+        .iter()
+        .find_map(|service| base.strip_suffix(service))
+        .unwrap_or(base)
+        .to_owned())
 }
 
 #[cfg(test)]

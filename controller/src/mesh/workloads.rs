@@ -4,7 +4,7 @@ use fleet_shared::{
     manifests::is_namespace_name,
     mesh::{
         Layout, OWN_ATTRIBUTES,
-        alloy::{self, quote},
+        alloy::{self, SPLIT_BY_SIZE, quote},
     },
     resources::{keys, namespace_selector},
     watch::Key,
@@ -96,6 +96,20 @@ prometheus.scrape "workload" {{
 
 otelcol.receiver.prometheus "workload" {{
   output {{
+    metrics = [otelcol.processor.transform.workload.input]
+  }}
+}}
+
+// Below the experimental level a scrape passes no types on, so everything would be a gauge.
+otelcol.processor.transform "workload" {{
+  error_mode = "ignore"
+
+  metric_statements {{
+    context    = "metric"
+    statements = [`convert_gauge_to_sum("cumulative", true) where IsMatch(name, "_total$")`]
+  }}
+
+  output {{
     metrics = [otelcol.exporter.otlp.workload.input]
   }}
 }}
@@ -108,7 +122,7 @@ otelcol.exporter.otlp "workload" {{
       insecure = true
     }}
   }}
-}}
+{SPLIT_BY_SIZE}}}
 "#
         ))
     }

@@ -27,6 +27,8 @@ pub struct Harvest {
     pub seen: usize,
     /// The values that Fleet would refuse: collector, key and why.
     pub skipped: Vec<(Text, Text, &'static str)>,
+    /// Whether a database sent them without TLS.
+    pub clear_text: bool,
 }
 
 /// One field of a record.

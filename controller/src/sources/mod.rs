@@ -2,7 +2,6 @@
 //!
 //! Errors here end up in status. So they are written by us, and quote no body, row, URL or DSN.
 
-mod dsn;
 mod guard;
 mod http;
 mod mapping;
@@ -105,16 +104,18 @@ impl Sources {
         let mut mapper = mapping::Mapper::new(&spec.mapping);
         let read = async {
             match (source.kind, &source.http, &source.sql) {
-                (SourceKind::Http, Some(endpoint), _) => http::read(endpoint, secret, &self.guard, &mut mapper).await,
+                (SourceKind::Http, Some(endpoint), _) => {
+                    http::read(endpoint, secret, &self.guard, &mut mapper).await.map(|()| false)
+                }
                 (SourceKind::Sql, _, Some(database)) => {
                     sql::read(database, secret, &self.guard, self.timeout, &mut mapper).await
                 }
                 _ => Err("the source has no block for its kind".into()),
             }
         };
-        tokio::time::timeout(self.timeout, read)
+        let clear_text = tokio::time::timeout(self.timeout, read)
             .await
             .map_err(|_| format!("the source did not answer within {:?}", self.timeout))??;
-        Ok(mapper.finish())
+        Ok(Harvest { clear_text, ..mapper.finish() })
     }
 }

@@ -91,6 +91,8 @@ spec:
                 type: string
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: The outcome of the latest poll.
             properties:
               collectorsManaged:

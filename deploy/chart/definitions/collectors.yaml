@@ -75,6 +75,8 @@ spec:
             - id
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What the controller knows of the collector in Fleet.
             properties:
               attributeOwners:

@@ -119,6 +119,9 @@ spec:
                   type: string
                 description: Local attributes of the gateway and the agents.
                 type: object
+              communityComponents:
+                description: Whether Pipelines on the gateway and the agents may use community components.
+                type: boolean
               credentialsSecret:
                 description: "A Secret in the install namespace with base-url, username and password: a read-only token for collectors."
                 type: string
@@ -448,6 +451,15 @@ spec:
                       type: object
                     type: array
                 type: object
+              stabilityLevel:
+                description: >-
+                  Alloy's --stability.level on the gateway and the agents, for Pipelines that
+                  need more than the default.
+                enum:
+                - generally-available
+                - public-preview
+                - experimental
+                type: string
               watchNamespaces:
                 description: Whose pods can get a sidecar, and whose workloads a Pipeline.
                 items:
@@ -459,6 +471,8 @@ spec:
             - installNamespace
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: How far the installation has come.
             properties:
               conditions:

@@ -85,6 +85,8 @@ spec:
                 type: string
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: The outcome of the latest poll.
             properties:
               conditions:

@@ -101,6 +101,8 @@ spec:
             - contents
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What the controller knows of the pipeline in Fleet.
             properties:
               conditions:

@@ -86,6 +86,8 @@ spec:
             - selector
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: Whom the policy reaches.
             properties:
               conditions:

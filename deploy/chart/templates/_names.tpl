@@ -1,5 +1,6 @@
 {{- define "fleet.name" -}}
-{{- default .Chart.Name .Values.nameOverride | trunc 63 | trimSuffix "-" }}
+{{- /* In an umbrella chart the name is an alias, which may have capitals and underscores. */}}
+{{- default (.Chart.Name | lower | replace "_" "-") .Values.nameOverride | trunc 63 | trimSuffix "-" }}
 {{- end }}
 
 {{- define "fleet.fullname" -}}

@@ -100,6 +100,9 @@ import (
 
 	// The outcome of the latest fetch.
 	status?: {
+		// Whether the last answer of an SQL source came without TLS.
+		clearText?: bool
+
 		// Ready, Synced, Stalled and Truncated.
 		conditions?: [...{
 			// lastTransitionTime is the last time the condition transitioned

@@ -66,6 +66,10 @@ import (
 		// Local attributes of the gateway and the agents.
 		attributes?: [string]: string
 
+		// Whether Pipelines on the gateway and the agents may use
+		// community components.
+		communityComponents?: bool
+
 		// A Secret in the install namespace with base-url, username and
 		// password: a read-only token for collectors.
 		credentialsSecret!: string
@@ -301,6 +305,10 @@ import (
 				value?: string
 			}]
 		}
+
+		// Alloy's --stability.level on the gateway and the agents, for
+		// Pipelines that need more than the default.
+		stabilityLevel?: "generally-available" | "public-preview" | "experimental"
 
 		// Whose pods can get a sidecar, and whose workloads a Pipeline.
 		watchNamespaces?: list.MaxItems(500) & [...string]

@@ -182,8 +182,13 @@ spec:
             - source
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: The outcome of the latest fetch.
             properties:
+              clearText:
+                description: Whether the last answer of an SQL source came without TLS.
+                type: boolean
               conditions:
                 description: Ready, Synced, Stalled and Truncated.
                 items:

@@ -91,6 +91,8 @@ spec:
             - selector
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: Whom the policy reaches.
             properties:
               conditions:

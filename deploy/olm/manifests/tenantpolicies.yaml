@@ -119,6 +119,8 @@ spec:
             - subjects
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: Whether the policy can be enforced.
             properties:
               boundSubjectCount:

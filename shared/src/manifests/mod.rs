@@ -12,6 +12,7 @@ pub use schema::{Violation, conform};
 
 use crate::{
     resources::{API_VERSION, GROUP, Kind},
+    text::{clip, closest},
     yaml::{self, Dialect, Node},
 };
 
@@ -73,9 +74,10 @@ pub fn is_manifest(path: &Path) -> bool {
 
 fn text_of(reader: impl Read) -> io::Result<String> {
     let mut limited = reader.take(MAX_FILE_BYTES + 1);
-    let text = io::read_to_string(
-        encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&mut limited),
-    );
+    // As kubectl does: UTF-8 unless a byte order mark says UTF-16, and U+FFFD for a byte that is neither.
+    let mut decoding = encoding_rs_io::DecodeReaderBytesBuilder::new();
+    decoding.encoding(Some(encoding_rs::UTF_8)).bom_override(true).strip_bom(true);
+    let text = io::read_to_string(decoding.build(&mut limited));
     if limited.limit() == 0 { Err(io::Error::other("it is over the limit of 64 MiB")) } else { text }
 }
 
@@ -89,7 +91,7 @@ pub fn objects(text: &str) -> Result<Vec<Node>, yaml::Error> {
         if is_list
             && let yaml::Shape::Map(entries) = &mut node.shape
             && let Some(yaml::Shape::List(items)) =
-                entries.iter_mut().find(|e| e.key == "items").map(|e| &mut e.value.shape)
+                entries.iter_mut().rfind(|e| e.key == "items").map(|e| &mut e.value.shape)
         {
             pending.extend(items.drain(..).rev());
         } else {
@@ -104,10 +106,23 @@ pub fn kind_of(object: &Node) -> Result<Option<Kind>, String> {
     let field = |name| object.get(name).and_then(Node::as_str).unwrap_or_default();
     match field("apiVersion") {
         API_VERSION if field("kind").is_empty() => Err("kind is missing".into()),
-        API_VERSION => crate::text::clip(field("kind"), 100).parse().map(Some),
+        API_VERSION => clip(field("kind"), 100).parse().map(Some),
         "" if field("kind").parse::<Kind>().is_ok() => Err(format!("apiVersion is missing; it must be {API_VERSION}")),
-        other if other.split('/').next() == Some(GROUP) => Err(format!("apiVersion must be {API_VERSION}")),
+        other if closest(other.split('/').next().unwrap_or_default(), [GROUP]).is_some() => {
+            Err(format!("apiVersion must be {API_VERSION}"))
+        }
         _ => Ok(None),
+    }
+}
+
+/// Why kubectl would not take a document for an object of any kind.
+pub fn objection(document: &Node) -> Option<&'static str> {
+    let has = |field| document.get(field).and_then(Node::as_str).is_some_and(|text| !text.is_empty());
+    match document.shape {
+        yaml::Shape::List(_) => Some("kubectl reads no bare list; use kind: List, or one document for each object"),
+        _ if !has("kind") => Some("this is no manifest, because it has no kind"),
+        _ if !has("apiVersion") => Some("this is no manifest, because it has no apiVersion"),
+        _ => None,
     }
 }
 

@@ -18,6 +18,9 @@ pub struct Violation {
     pub message: String,
 }
 
+/// More would help nobody, and each costs a suggestion.
+const MAX_VIOLATIONS: usize = 100;
+
 static SCHEMAS: LazyLock<BTreeMap<Kind, Value>> = LazyLock::new(|| {
     let text = json!({"type": "string"});
     let texts = json!({"type": "object", "additionalProperties": text});
@@ -53,7 +56,30 @@ pub fn conform(kind: Kind, object: &mut Value) -> Vec<Violation> {
     if !name("namespace").is_empty() && !super::is_namespace_name(name("namespace")) {
         refuse("metadata.namespace", "a namespace is lower-case letters, digits and -, and at most 63 of them");
     }
+    for field in ["labels", "annotations"] {
+        for (key, value) in object["metadata"][field].as_object().into_iter().flatten() {
+            let path = field_path(&format!("metadata.{field}"), &clip(key, 320));
+            // The prefix of an annotation may have capitals.
+            if !is_key(&if field == "labels" { key.clone() } else { key.to_lowercase() }) {
+                refuse(&path, &format!("a key is an optional domain and /, and then {LABEL_WORD}"));
+            } else if field == "labels" && value.as_str().is_some_and(|text| !text.is_empty() && !is_label_word(text)) {
+                refuse(&path, &format!("a label's value is {LABEL_WORD}"));
+            }
+        }
+    }
     violations
+}
+
+const LABEL_WORD: &str = "at most 63 letters, digits, -, _ and ., with a letter or digit at each end";
+
+fn is_key(key: &str) -> bool {
+    key.split_once('/').map_or(is_label_word(key), |(prefix, name)| super::is_name(prefix) && is_label_word(name))
+}
+
+fn is_label_word(word: &str) -> bool {
+    let is_end = |c: char| c.is_ascii_alphanumeric();
+    let is_inside = |c: char| is_end(c) || "-_.".contains(c);
+    word.len() <= 63 && word.starts_with(is_end) && word.ends_with(is_end) && word.chars().all(is_inside)
 }
 
 pub(super) fn is_dns_part(part: &str) -> bool {
@@ -62,7 +88,7 @@ pub(super) fn is_dns_part(part: &str) -> bool {
 }
 
 fn walk(schema: &Value, value: &mut Value, path: &str, violations: &mut Vec<Violation>) {
-    let Some(expected) = schema["type"].as_str() else { return };
+    let Some(expected) = schema["type"].as_str().filter(|_| violations.len() < MAX_VIOLATIONS) else { return };
     if let Value::Object(fields) = value {
         fields.retain(|name, field| {
             !field.is_null() || (schema["properties"].is_object() && schema["properties"][name].is_null())
@@ -88,6 +114,9 @@ fn walk(schema: &Value, value: &mut Value, path: &str, violations: &mut Vec<Viol
                 violations.push(Violation { field: field_path(path, name), message: "this field is required".into() });
             }
             for (name, field) in fields {
+                if violations.len() >= MAX_VIOLATIONS {
+                    break;
+                }
                 let path = field_path(path, &clip(name, 253));
                 match schema["properties"].get(name).or(schema.get("additionalProperties")) {
                     Some(inner) => walk(inner, field, &path, violations),

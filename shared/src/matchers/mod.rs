@@ -3,7 +3,7 @@
 mod grammar;
 mod pattern;
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, sync::Arc};
 
 use pattern::Pattern;
 
@@ -62,7 +62,7 @@ pub struct Matcher {
     name: String,
     operator: Operator,
     value: String,
-    pattern: Option<Pattern>,
+    pattern: Option<Arc<Pattern>>,
     needs_quotes: bool,
 }
 
@@ -85,10 +85,11 @@ impl Matcher {
 
     /// Parses a whole list; the error names the matcher.
     pub fn parse_all(texts: &[String], reading: Reading) -> Result<Vec<Self>, String> {
-        let parse = |text: &String| {
-            Self::parse(text, reading).map_err(|why| format!("matcher {}: {why}", crate::text::clip(text, MAX_LENGTH)))
-        };
-        texts.iter().map(parse).collect()
+        let mut list = List::default();
+        for text in texts {
+            list.add(text, reading).map_err(|why| format!("matcher {}: {why}", crate::text::clip(text, MAX_LENGTH)))?;
+        }
+        Ok(list.matchers)
     }
 
     /// The attribute that is tested.
@@ -115,6 +116,27 @@ impl Matcher {
     pub fn accepts(&self, value: &str) -> bool {
         let found = self.pattern.as_ref().map_or_else(|| self.value == value, |pattern| pattern.is_match(value));
         found == matches!(self.operator, Operator::Equal | Operator::Matches)
+    }
+}
+
+/// The matchers of one object, whose expressions may cost only so much together.
+#[derive(Debug, Default)]
+pub struct List {
+    /// Those that were added.
+    pub matchers: Vec<Matcher>,
+    cost: u64,
+}
+
+impl List {
+    /// Parses one more matcher, or says what is wrong with it.
+    pub fn add(&mut self, text: &str, reading: Reading) -> Result<&Matcher, String> {
+        let matcher = Matcher::parse(text, reading)?;
+        let cost = self.cost + matcher.pattern.as_ref().map_or(0, |pattern| pattern.cost);
+        if cost > pattern::MAX_COST {
+            return Err("with those before it, this regular expression is too large to compile".into());
+        }
+        self.cost = cost;
+        Ok(self.matchers.push_mut(matcher))
     }
 }
 

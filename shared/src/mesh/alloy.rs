@@ -6,6 +6,7 @@
 use std::fmt::Write;
 
 use super::{Layout, OWN_ATTRIBUTES, pod};
+use crate::addresses::FLEET_SERVICES;
 
 /// Where an agent, or a sidecar, takes OTLP over gRPC for the gateway.
 pub const LOCAL_GRPC: &str = "127.0.0.1:4317";
@@ -13,6 +14,17 @@ pub const LOCAL_GRPC: &str = "127.0.0.1:4317";
 pub const LOCAL_HTTP: &str = "127.0.0.1:4318";
 /// Where the gateway hands everything to a pipeline from Fleet.
 pub const HAND_OVER: &str = "127.0.0.1:14317";
+
+/// Part of an OTLP exporter. A gRPC receiver refuses over 4 MiB for good, and the last one on the way is not ours.
+pub const SPLIT_BY_SIZE: &str = r#"
+  sending_queue {
+    batch {
+      sizer    = "bytes"
+      min_size = 1048576
+      max_size = 3145728
+    }
+  }
+"#;
 
 /// `text` as a string literal. Everything but printable ASCII is escaped, so it can only ever be text.
 pub fn quote(text: &str) -> String {
@@ -34,9 +46,14 @@ pub fn enrolment(mesh: &Layout, cluster_id: &str, role: &str, unique: &str) -> S
     let attributes: String =
         own.chain(theirs).map(|(key, value)| format!("    {} = {},\n", quote(key), quote(value))).collect();
     let (prefix, folder) = (quote(&format!("{cluster_id}-{}-", mesh.named(role))), pod::CREDENTIALS);
+    // Alloy adds the service's name itself, and exits if the result is no path of Fleet's.
+    let mut url = String::from(r#"string.trim(string.trim_space(sys.env("FLEET_URL")), "/")"#);
+    for service in FLEET_SERVICES {
+        url = format!("string.trim_suffix({url}, {})", quote(service));
+    }
     format!(
         r#"remotecfg {{
-  url  = string.trim_space(sys.env("FLEET_URL"))
+  url  = {url}
   id   = {prefix} + sys.env("{unique}")
   name = sys.env("POD_NAME")
   attributes = {{
@@ -89,7 +106,8 @@ fn relay([grpc, http]: [&str; 2], server_tls: &str, next: &str, client_tls: &str
     format!(
         r#"otelcol.receiver.otlp "mesh" {{
   grpc {{
-    endpoint = "{grpc}"{server_tls}
+    endpoint          = "{grpc}"
+    max_recv_msg_size = "20MiB"{server_tls}
   }}
 
   http {{
@@ -107,7 +125,7 @@ otelcol.exporter.otlp "mesh" {{
   client {{
     endpoint = {next}{client_tls}
   }}
-}}
+{SPLIT_BY_SIZE}}}
 "#
     )
 }

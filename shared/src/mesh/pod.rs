@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::Layout;
-use crate::resources::{Platform, Resources};
+use crate::resources::{Platform, Resources, StabilityLevel};
 
 /// The name of the Alloy container.
 pub const ALLOY: &str = "fleet-alloy";
@@ -94,19 +94,47 @@ impl Parts {
             }));
             mounts.push(certificates);
         }
-        let alloy = json!({
+        let mut arguments = vec![
+            "run".into(),
+            format!("{CONFIG}/config.alloy"),
+            "--storage.path=/var/lib/fleet".into(),
+            format!("--server.http.listen-addr={host}:{ALLOY_PORT}"),
+            "--disable-reporting".into(),
+        ];
+        // A sidecar runs no Pipeline, and so needs nothing switched on.
+        if probed {
+            arguments.extend(feature_flags(mesh));
+        }
+        let mut alloy = json!({
             "name": ALLOY,
             "image": alloy_image(mesh),
-            "args": [
-                "run", format!("{CONFIG}/config.alloy"), "--storage.path=/var/lib/fleet",
-                format!("--server.http.listen-addr={host}:{ALLOY_PORT}"), "--disable-reporting",
-            ],
+            "args": arguments,
             "resources": resources,
             "securityContext": restricted(mesh, ALLOY_USER),
             "volumeMounts": mounts,
         });
+        // The others wait for the helper's probe. A sidecar has none, so that SPIRE cannot hold an application back.
+        if mesh.spec.mtls.enabled && !probed {
+            alloy["command"] = json!(["/bin/sh", "-c", wait_for_certificate(), "alloy"]);
+        }
         Self { alloy, helper, volumes, files }
     }
+}
+
+fn feature_flags(mesh: &Layout) -> impl Iterator<Item = String> {
+    let level = match mesh.spec.stability_level {
+        StabilityLevel::GenerallyAvailable => None,
+        StabilityLevel::PublicPreview => Some("--stability.level=public-preview"),
+        StabilityLevel::Experimental => Some("--stability.level=experimental"),
+    };
+    let community = mesh.spec.community_components.then_some("--feature.community-components.enabled");
+    level.into_iter().chain(community).map(String::from)
+}
+
+/// An exporter reads its files once, and stays dead if they are missing. The helper writes the bundle last.
+fn wait_for_certificate() -> String {
+    let wait = format!("until [ -s {CERTIFICATES}/bundle.pem ]; do sleep 1; done");
+    format!("trap 'exit 0' TERM; echo 'waiting for a certificate from SPIRE'; {wait}; exec /bin/alloy \"$@\"")
 }
 
 fn helper_config(mesh: &Layout, probed: bool) -> String {

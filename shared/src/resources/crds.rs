@@ -21,6 +21,10 @@ pub fn definition(kind: Kind) -> Value {
     });
     if let Some(schema) = crd.pointer_mut(SCHEMA) {
         forbid_null(schema);
+        // Flux takes an object without status for one that is current. This says that no generation was seen yet.
+        if let Some(status) = schema.pointer_mut("/properties/status") {
+            status["default"] = json!({"observedGeneration": -1});
+        }
     }
     crd
 }

@@ -70,3 +70,9 @@ pub const PIPELINE_MARKS: DiscoveryMarks = DiscoveryMarks {
     fleet_id: FLEET_PIPELINE_ID,
     stale: key!("pipeline-discovery-stale"),
 };
+
+/// The labels by which a discovery or a Mesh knows the objects that it may prune.
+pub const OWNING_LABELS: [&str; 5] =
+    [COLLECTOR_MARKS.name, COLLECTOR_MARKS.namespace, PIPELINE_MARKS.name, PIPELINE_MARKS.namespace, MESH];
+/// The annotations by which a discovery knows them.
+pub const OWNING_ANNOTATIONS: [&str; 2] = [COLLECTOR_MARKS.discovered_by, PIPELINE_MARKS.discovered_by];

@@ -46,6 +46,12 @@ pub struct MeshSpec {
     /// OpenShift leaves user IDs to the cluster, and grants SPIRE's agents the privileged constraint.
     #[serde(default, skip_serializing_if = "is_default")]
     pub platform: Platform,
+    /// Alloy's --stability.level on the gateway and the agents, for Pipelines that need more than the default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stability_level: StabilityLevel,
+    /// Whether Pipelines on the gateway and the agents may use community components.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub community_components: bool,
     /// The Alloy Deployment that everything is sent to.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gateway: Gateway,
@@ -61,6 +67,19 @@ pub struct MeshSpec {
     /// SPIRE's agent on each node. Without tolerations it tolerates every taint, as a sidecar can be anywhere.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spire_agent: Component,
+}
+
+/// The least mature components that Alloy loads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum StabilityLevel {
+    /// Alloy's default.
+    #[default]
+    GenerallyAvailable,
+    /// Those in public preview too.
+    PublicPreview,
+    /// All of them.
+    Experimental,
 }
 
 /// Identities from SPIRE.

@@ -166,6 +166,9 @@ pub struct ExternalAttributeSyncStatus {
     #[schemars(length(max = 1000))]
     #[serde(default, skip_serializing_if = "is_default")]
     pub owned_keys: Vec<OwnedKeys>,
+    /// Whether the last answer of an SQL source came without TLS.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub clear_text: bool,
     /// The resource version of the Secret that the last fetch used.
     #[serde(default, skip_serializing_if = "is_default")]
     pub secret_version: String,

@@ -15,7 +15,10 @@ where
         let readyz =
             move || std::future::ready(ready().map(|()| "ok").map_err(|why| (StatusCode::SERVICE_UNAVAILABLE, why)));
         let routes = Router::new().route("/healthz", get("ok")).route("/readyz", get(readyz));
-        tokio::spawn(axum_server::from_tcp(listener)?.serve(routes.into_make_service()));
+        // On a thread of their own, probes are answered however busy the others are.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let server = async move { axum_server::from_tcp(listener)?.serve(routes.into_make_service()).await };
+        std::thread::Builder::new().name("probes".into()).spawn(move || runtime.block_on(server))?;
     }
     match serving::listen("--metrics-bind-address", &flags.metrics_bind_address)? {
         Some(listener) => scrape::serve(listener, flags, metrics.clone(), client.clone()),

@@ -18,6 +18,8 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 
+const CONNECTION_BUFFER: usize = 64 << 10;
+
 /// Listens on an address as Go writes it: `:8081` is every interface, and `0` is off.
 pub fn listen(flag: &str, address: &str) -> Result<Option<TcpListener>> {
     let listener = match address {
@@ -56,5 +58,8 @@ pub fn tls_server(
         axum_server::from_tcp(listener)?.acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor::new()));
     // Longer than the API server keeps an idle connection, so that it is the one to close it.
     server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(120));
+    // A connection holds this much beside its request, and there can be hundreds.
+    server.http_builder().http1().max_buf_size(CONNECTION_BUFFER);
+    server.http_builder().http2().initial_connection_window_size(CONNECTION_BUFFER as u32);
     Ok(if http2 { server } else { server.http1_only() })
 }

@@ -4,6 +4,7 @@ mod attributes;
 mod brake;
 mod campaign;
 mod discovery;
+mod flood;
 mod pipelines;
 mod planning;
 mod webhook;
@@ -20,6 +21,12 @@ enum Benchmark {
         /// A folder with another build of fleet-webhook, whose throughput to compare with
         #[arg(long, value_name = "FOLDER")]
         against: Option<PathBuf>,
+    },
+    /// The costliest inputs that we can construct, each sent 200 at once
+    Flood {
+        /// Only the cases whose names have this in them
+        #[arg(default_value = "")]
+        only: String,
     },
     /// A restart and an edit with 1,000 Pipelines
     Pipelines,
@@ -65,6 +72,7 @@ fn row(case: &str, measured: impl std::fmt::Display, reference: impl std::fmt::D
 async fn main() {
     match Benchmark::parse() {
         Benchmark::Webhook { against } => webhook::run(against).await,
+        Benchmark::Flood { only } => flood::run(&only).await,
         Benchmark::Pipelines => pipelines::run().await,
         Benchmark::Discovery { collectors } => discovery::run(collectors).await,
         Benchmark::Brake => brake::run().await,

@@ -89,7 +89,7 @@ async fn a_stored_object_that_breaks_the_rules_can_still_be_disabled_paused_and_
     world.api.edit(&old, json!({"paused": true, "deletionPolicy": "Orphan"})).await;
     // Clusters before 1.29 have no match conditions, and send even this to the webhook.
     let patch = json!({"webhooks": [{"name": "update.vpipeline.kb.io", "matchConditions": null}]});
-    let command = format!("patch validatingwebhookconfiguration {RELEASE}-validating-webhook -p {patch}");
+    let command = format!("patch validatingwebhookconfiguration {RELEASE}-resources -p {patch}");
     world.cluster.kubectl(&command, "").await.ok();
     let reviews = || world.webhook().metric("fleet_webhook_verdicts_total{kind=\"Pipeline\",verdict=\"allowed\"}");
     let before = reviews().await;

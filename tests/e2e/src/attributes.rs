@@ -161,3 +161,18 @@ async fn batching_gives_the_same_fleet_as_applying_each_collector_alone() {
         world.api.until_all_ready(&policy("", Value::Null), policies.len()).await;
     }
 }
+
+#[tokio::test]
+async fn a_stored_selector_that_is_too_large_to_compile_stalls_alone() {
+    let mut world = Setup::quick().with_attributes().start_without_controller().await;
+    hosts(&world, &["a"]).await;
+    let matchers: Vec<_> = (0..100).map(|index| format!("a{index}=~\\pL{{50}}")).collect();
+    let costly = policy("costly", json!({"k": "v"})).with("spec.selector.matchers", matchers);
+    world.store_unchecked(std::slice::from_ref(&costly)).await;
+
+    world.start_controller(&[]).await;
+
+    assert_has(message(&world.api.until_unready(&costly, "InvalidSelector").await), "too large to compile");
+    world.api.ready(policy("cheap", json!({"tier": "gold"}))).await;
+    assert_eq!(world.fleet.stack().remote("a"), "tier=gold");
+}

@@ -273,3 +273,47 @@ async fn what_plan_prints_is_what_the_controller_then_does() {
     }
     assert!(changes > 40, "the seeds changed only {changes} things");
 }
+
+#[tokio::test]
+async fn commands_reach_the_cluster_through_a_proxy_or_past_it() {
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+
+    let world = Setup::quick().start_without_controller().await;
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let proxy = format!("http://{}", listener.local_addr().unwrap());
+    let api_server = world.api.url.trim_start_matches("https://").to_owned();
+    let (tunnels, mut opened) = tokio::sync::mpsc::unbounded_channel();
+    tokio::spawn(async move {
+        while let Ok((client, _)) = listener.accept().await {
+            let (mut client, mut head) = (BufReader::new(client), String::new());
+            while !head.ends_with("\r\n\r\n") && client.read_line(&mut head).await.unwrap() > 0 {}
+            let mut server = tokio::net::TcpStream::connect(&api_server).await.unwrap();
+            client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+            tunnels.send(head).unwrap();
+            tokio::spawn(async move { tokio::io::copy_bidirectional(&mut client, &mut server).await });
+        }
+    });
+    let plan = async |exempt: &str| {
+        let mut command = world.command_of("admin", "plan");
+        for name in ["no_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"] {
+            command.env_remove(name);
+        }
+        command.env("HTTPS_PROXY", &proxy).env("NO_PROXY", exempt);
+        fleet_harness::process::run(command, "").await.ok()
+    };
+
+    assert_has(&plan("127.0.0.1").await, "No changes");
+    assert!(opened.try_recv().is_err());
+    assert_has(&plan("").await, "No changes");
+    assert_has(&opened.try_recv().unwrap(), "CONNECT 127.0.0.1");
+}
+
+#[tokio::test]
+async fn plan_refuses_files_that_hold_nothing() {
+    let world = Setup::quick().start_without_controller().await;
+
+    let planned = world.cli("plan --prune -f -", "# the render failed\n").await;
+
+    assert_eq!(planned.code, 2);
+    assert_has(&planned.stderr, "the files hold no object");
+}

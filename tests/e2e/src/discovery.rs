@@ -180,3 +180,29 @@ async fn a_mirror_follows_edits_and_renames_and_its_prune_deletes_nothing() {
         .await;
     assert_has(&world.fleet.stack().pipeline("renamed").unwrap().contents, "remote_write");
 }
+
+#[tokio::test]
+async fn a_discovery_deletes_only_in_its_present_target_and_with_its_authors_right() {
+    let world = Setup::quick().with_attributes().start().await;
+    world.fleet.stack().register("a", &[("env", "prod")]);
+    let discovery = world.api.ready(object("CollectorDiscovery", "d", json!({"targetNamespace": "kube-public"}))).await;
+    let imported = collector("a").with("metadata.namespace", "kube-public");
+    world.api.until_ready(&imported).await;
+    for command in [
+        format!("create rolebinding own --clusterrole={RELEASE}-edit --user=bob"),
+        "create role import -n kube-public --verb=create --resource=collectors".into(),
+        "create rolebinding import -n kube-public --role=import --user=bob".into(),
+    ] {
+        world.cluster.kubectl(&command, "").await.ok();
+    }
+    let bob = world.api.as_user("bob");
+    let narrowed = json!({"selector": {"matchers": ["env=none"]}, "policy": {"onCollectorRemoved": "Delete"}});
+    until_ok("bob's rights", async || bob.try_patch(&discovery, json!({"spec": {"pollInterval": "9m"}})).await).await;
+
+    let in_foreign_target = bob.try_patch(&discovery, json!({"spec": narrowed})).await;
+    assert_refused(in_foreign_target, &["you may not delete collectors in kube-public"]);
+    bob.edit(&discovery, narrowed.with("targetNamespace", "")).await;
+
+    assert_eq!(poll(&world, &discovery).await["staleCollectors"], json!(["a"]));
+    assert!(world.api.get(&imported).await.unwrap()["metadata"]["deletionTimestamp"].is_null());
+}

@@ -34,6 +34,13 @@ spec:
   selector: {control-plane: controller-manager}
   ports: [{name: http, port: 8080, targetPort: metrics}]
 ---
+apiVersion: v1
+kind: Service
+metadata: {name: fleet-management-operator-webhook}
+spec:
+  selector: {control-plane: controller-manager}
+  ports: [{name: webhook, port: 443, targetPort: webhook}]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: fleet-management-operator-manager-rolebinding}
@@ -48,12 +55,15 @@ apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata: {name: fleet-management-operator-webhook}
 spec:
+  dnsNames: [fleet-management-operator-webhook.fleet-system.svc]
   secretName: fleet-management-operator-webhook-certs
   issuerRef: {kind: ClusterIssuer, name: selfsigned-issuer}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
-metadata: {name: fleet-management-operator-validating-webhook}
+metadata:
+  name: fleet-management-operator-validating-webhook
+  annotations: {cert-manager.io/inject-ca-from: fleet-system/fleet-management-operator-webhook}
 webhooks:
   - name: vpipelinediscovery.kb.io
     admissionReviewVersions: [v1]

@@ -17,7 +17,7 @@ async fn each_limit_of_lint_holds_at_its_value_and_refuses_beyond() {
     let cases: [(usize, &str, Manifest<'_>); 8] = [
         (3 << 20, "limit of 3 MiB", &|size| alloy(padded("a { }", size))),
         (128, "limit of 128 levels", &|depth| alloy(nested("a {", "}", depth))),
-        (64, "64 levels", &|depth| format!("a: {}", nested("[", "]", depth - 1))),
+        (64, "64 levels", &|depth| format!("apiVersion: v1\nkind: Other\na: {}", nested("[", "]", depth - 1))),
         (4096, "at most 4096", &|size| rule("a", &padded("true", size)).to_string()),
         (200, "at most 200", &|size| pipeline("a").with("spec.matchers", json!([padded("a=b", size)])).to_string()),
         (100, "at most 100 items", &|count| pipeline("a").with("spec.matchers", vec!["a=b"; count]).to_string()),

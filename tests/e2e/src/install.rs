@@ -6,7 +6,7 @@ use fleet_harness::pod::Pod;
 use crate::prelude::*;
 
 /// Asserts that a pod of each Deployment would pass the namespace's restricted Pod Security.
-async fn assert_restricted(world: &World, namespace: &str) {
+pub(crate) async fn assert_restricted(world: &World, namespace: &str) {
     let deployments = world
         .api
         .list(&json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": namespace}}))
@@ -70,36 +70,6 @@ async fn the_chart_installs_upgrades_and_uninstalls_in_each_certificate_mode() {
 }
 
 #[tokio::test]
-async fn an_upgrade_over_the_go_charts_release_keeps_its_objects() {
-    let mut world = Setup::quick().prepare().await;
-    let chart = world.cluster.path("go-chart");
-    for (file, text) in [
-        ("Chart.yaml", "{apiVersion: v2, name: fleet-management-operator, version: 0.1.0}"),
-        ("templates/release.yaml", include_str!("go-release.yaml")),
-        ("crds/pipelines.yaml", include_str!("go-crd.yaml")),
-    ] {
-        std::fs::create_dir_all(chart.join(file).parent().unwrap()).unwrap();
-        std::fs::write(chart.join(file), text).unwrap();
-    }
-    // Helm 3, which the Go chart was installed with, applies on the client's side.
-    world
-        .cluster
-        .helm(&format!("install {RELEASE} {} --namespace {NAMESPACE} --server-side=false", chart.display()), "")
-        .await
-        .ok();
-    let stored = world.api.apply(pipeline("old")).await;
-    assert_has(&world.install("").await.stderr, "invalid ownership metadata");
-
-    world.install("--take-ownership").await.ok();
-
-    world.start_webhook(&[]).await;
-    world.start_controller(&[]).await;
-    world.api.edit(&stored, json!({"deletionPolicy": "Orphan"})).await;
-    assert_eq!(world.api.until_ready(&stored).await["spec"]["deletionPolicy"], "Orphan", "the CRD is upgraded");
-    assert_restricted(&world, NAMESPACE).await;
-}
-
-#[tokio::test]
 async fn with_watched_namespaces_the_controller_has_roles_alone() {
     let mut world = Setup::quick().with_attributes().set("watchNamespaces", json!(["default"])).start().await;
     let bindings = world.cluster.kubectl("get clusterrolebindings -o name", "").await.ok();
@@ -140,4 +110,13 @@ async fn the_plain_manifests_apply_and_both_binaries_start_from_them() {
     world.api.delete(&World::webhook_configuration()).await;
     until_ok("admission to be off", async || world.api.create(&pipeline("p")).await).await;
     world.api.until_ready(&pipeline("p")).await;
+}
+
+#[tokio::test]
+async fn flux_waits_for_an_object_that_no_controller_has_seen() {
+    let world = Setup::quick().start_without_controller().await;
+
+    let stored = world.api.apply(pipeline("new")).await;
+
+    assert_eq!(world.api.get(&stored).await.unwrap()["status"], json!({"observedGeneration": -1}));
 }

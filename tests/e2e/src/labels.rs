@@ -38,7 +38,7 @@ async fn until_endpoints(world: &World, name: &str, count: usize) {
 
 async fn guard(world: &mut World, values: Value) {
     world.values["labelGuard"] = values.with("enabled", true);
-    world.install("--force-conflicts").await.ok();
+    world.install("").await.ok();
     world.start_webhook(&[]).await;
 }
 

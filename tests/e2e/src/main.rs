@@ -8,6 +8,7 @@ mod attributes;
 mod campaign;
 mod commands;
 mod controls;
+mod databases;
 mod discovery;
 mod doctor;
 mod hostile;
@@ -21,9 +22,11 @@ mod pipeline_invariants;
 mod pipelines;
 mod rendering;
 mod source;
+mod spellings;
 mod syncs;
 mod takeover;
 mod tenancy;
+mod upgrades;
 mod webhook_server;
 
 /// What nearly every test uses.

@@ -359,8 +359,11 @@ async fn hostile_names_and_annotations_stay_text_in_what_is_generated() {
     for made in world.api.list(&shops).await {
         let path =
             &paths[names.iter().position(|name| made["metadata"]["ownerReferences"][0]["name"] == *name).unwrap()];
-        let same = format!("size(blocks) == 5 && blocks[2].attributes.metrics_path == {}", json!(path));
+        let same = format!("size(blocks) == 6 && blocks[2].attributes.metrics_path == {}", json!(path));
         reads_back(&made["spec"]["contents"], same).await;
+        let counters = "blocks[4].blocks[0].attributes.statements[0].startsWith('convert_gauge_to_sum')";
+        reads_back(&made["spec"]["contents"], format!("{counters} && blocks[5].blocks[1].name == 'sending_queue'"))
+            .await;
     }
     for role in ["gateway", "agent"] {
         let config = world.api.get(&core("ConfigMap", HOME, &format!("main-{role}"))).await.unwrap();

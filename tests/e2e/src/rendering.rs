@@ -232,3 +232,23 @@ async fn argo_cd_reads_our_conditions() {
         assert_eq!(printed, health, "{object}");
     }
 }
+
+#[tokio::test]
+async fn the_network_policy_lets_dns_out_on_openshift_too() {
+    let rendered = objects(&render(json!({"networkPolicy": {"enabled": true}})).await.ok());
+    let policies: Vec<_> = rendered.iter().filter(|object| object["kind"] == "NetworkPolicy").collect();
+
+    assert_eq!(policies.len(), 2);
+    for policy in policies {
+        let dns = &policy["spec"]["egress"][0];
+        assert_has(&dns["to"].to_string(), "openshift-dns");
+        assert!(dns["ports"].as_array().unwrap().contains(&json!({"protocol": "UDP", "port": 5353})), "{dns}");
+    }
+}
+
+#[test]
+fn each_release_publishes_the_chart_under_its_own_version() {
+    let workflow = read(".github/workflows/release.yaml");
+    let package = workflow.lines().find(|line| line.contains("helm package")).unwrap();
+    assert_has(package, " --version \"$version\"");
+}

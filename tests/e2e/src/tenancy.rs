@@ -1,6 +1,7 @@
 //! Tenants, with every Kubernetes right over our kinds, against their TenantPolicies.
 
 use fleet_harness::api::Api;
+use fleet_shared::resources::keys;
 
 use crate::prelude::*;
 
@@ -120,4 +121,30 @@ async fn the_controller_and_namespace_deletion_are_not_bound() {
         world.api.as_user("bob").dry_run(&ours("a")).await.err().filter(|why| why.contains("TenantPolicy broken"))
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_change_that_can_lead_to_a_deletion_is_judged_as_one() {
+    let (mut world, alice) = tenants(Setup::quick()).await;
+    let held = pipeline("theirs")
+        .with("spec.matchers", json!(["team=b"]))
+        .with("metadata.finalizers", json!(["example.com/hold"]));
+    let theirs = world.api.apply(held).await;
+    let mine = alice.get(&alice.apply(ours("mine")).await).await.unwrap();
+    let owner =
+        json!({"apiVersion": mine["apiVersion"], "kind": "Pipeline", "name": "mine", "uid": mine["metadata"]["uid"]});
+    let labels = keys::OWNING_LABELS.map(|key| json!({"labels": {key: "x"}}));
+    let annotations = keys::OWNING_ANNOTATIONS.map(|key| json!({"annotations": {key: "x"}}));
+
+    for metadata in labels.into_iter().chain(annotations).chain([json!({"ownerReferences": [owner]})]) {
+        let patched = alice.try_patch(&theirs, json!({"metadata": metadata})).await;
+        assert_refused(patched, &["the stored object is outside your scope"]);
+    }
+    alice.try_patch(&mine, json!({"metadata": {"labels": {keys::MESH: "x"}}})).await.unwrap();
+    world.api.try_patch(&theirs, json!({"metadata": {"ownerReferences": [owner]}})).await.unwrap();
+
+    world.webhook = None;
+    for metadata in [json!({"finalizers": null}), json!({"ownerReferences": null}), json!({"labels": {"note": "y"}})] {
+        world.api.try_patch(&theirs, json!({"metadata": metadata})).await.expect("it needs no webhook");
+    }
 }

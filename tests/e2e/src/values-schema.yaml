@@ -1,5 +1,6 @@
 # Where the chart's schema says more than the type of a default does. `also` adds values that have no default.
-"": {also: {global: &open {type: object}}}
+# An umbrella chart passes `global` on, and the `enabled` of its condition.
+"": {also: {global: &open {type: object}, enabled: {type: boolean}}}
 fleetManagement: {also: {apiBurst: {type: integer}}}
 fleetManagement.username: &word {type: [string, integer]}
 fleetManagement.apiRatePerSecond: {type: number}

@@ -158,3 +158,49 @@ async fn rotating_the_certificate_and_restarting_a_replica_fails_no_request() {
         () = operate => {}
     }
 }
+
+#[tokio::test]
+async fn rules_follow_a_restore_of_etcd() {
+    let mut world = Setup::quick().start_without_controller().await;
+    let until_verdict = async |world: &World, expected: &str| {
+        until(expected, async || world.api.dry_run(&pipeline("a")).await.err().filter(|why| why.contains(expected)))
+            .await
+    };
+    world.cluster.copy_etcd("etcd", "backup").await;
+    // The watch must get well ahead of the backup.
+    world.api.create_all((0..300).map(|index| core("ConfigMap", "default", &format!("c{index}")))).await;
+    world.api.apply(rule("lost", "false")).await;
+    until_verdict(&world, "[lost]").await;
+
+    world.cluster.copy_etcd("backup", "etcd").await;
+
+    until_ok("the lost rule to go", async || world.api.dry_run(&pipeline("a")).await).await;
+    world.api.apply(rule("new", "false")).await;
+    until_verdict(&world, "[new]").await;
+}
+
+#[tokio::test]
+async fn a_review_that_finds_no_room_is_turned_away_at_once_and_sent_again() {
+    let world = Setup::quick().start_without_controller().await;
+    let path = "/validate-fleetmanagement-grafana-com-v1alpha1-pipeline";
+    let url = format!("https://localhost:{}{path}", world.webhook_port);
+    let client = world.cluster.authority.client().build().unwrap();
+    // Each declares a length and sends nothing, so it holds its room until it is dropped.
+    let hold = |_| {
+        let never = reqwest::Body::wrap_stream(futures::stream::pending::<std::io::Result<Vec<u8>>>());
+        tokio::spawn(client.post(&url).header("content-length", 10 << 20).body(never).send())
+    };
+    let (turned_away, _, holders) = futures::future::select_all((0..5).map(hold)).await;
+    let turned_away = turned_away.unwrap().unwrap();
+    assert_eq!((turned_away.status().as_u16(), turned_away.headers()["retry-after"].to_str().unwrap()), (429, "1"));
+    assert_has(&turned_away.text().await.unwrap(), "busy with large or costly objects");
+
+    let large = pipeline("large").with("spec.contents", format!("{CONTENTS}{}", "// padding\n".repeat(10_000)));
+    let series = format!("controller_runtime_webhook_requests_total{{webhook=\"{path}\",code=\"429\"}}");
+    let make_room = async {
+        world.webhook().until_metric(&series, 2.0).await;
+        holders.iter().for_each(|holder| holder.abort());
+    };
+    let (admitted, ()) = tokio::join!(world.api.dry_run(&large), make_room);
+    admitted.expect("the API server tries again");
+}

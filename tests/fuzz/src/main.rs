@@ -3,10 +3,14 @@
 #![no_main]
 
 // The module is private, and its crate would bring the SQL drivers with it.
-#[path = "../../../controller/src/sources/dsn.rs"]
+#[path = "../../../controller/src/sources/sql/dsn.rs"]
+#[allow(dead_code, reason = "only the parser is under test")]
 mod dsn;
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use fleet_shared::{
     manifests,
@@ -19,12 +23,15 @@ use fleet_webhook::{
     admission::{Facts, Request, Spec, decide},
     rules::custom::CustomRule,
 };
+use peak_alloc::PeakAlloc;
+use rustix::time::{ClockId, clock_gettime};
 use serde_json::{Value, json};
 
 const DRIVERS: [Driver; 2] = [Driver::Postgres, Driver::MySql];
 
 static TARGET: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("FUZZ_TARGET").as_deref() {
     Ok("alloy") => alloy,
+    Ok("otel") => otel,
     Ok("matchers") => matchers,
     Ok("schedules") => schedules,
     Ok("dsn") => dsns,
@@ -33,7 +40,31 @@ static TARGET: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("FUZZ_T
     other => panic!("there is no target {other:?}"),
 });
 
-libfuzzer_sys::fuzz_target!(|text: &str| TARGET(text));
+#[global_allocator]
+static MEMORY: PeakAlloc = PeakAlloc;
+
+/// What an input may cost: a fixed part, and a part for each byte. The build is instrumented, and about ten times slower.
+const TIME: (Duration, Duration) = (Duration::from_secs(1), Duration::from_micros(30));
+const BYTES: (usize, usize) = (24 << 20, 500);
+
+libfuzzer_sys::fuzz_target!(init: warm_up(), |text: &str| {
+    let (held, began) = (MEMORY.current_usage(), cpu_time());
+    MEMORY.reset_peak_usage();
+    TARGET(text);
+    let (bytes, time) = (MEMORY.peak_usage().saturating_sub(held), cpu_time() - began);
+    assert!(time <= TIME.0 + TIME.1 * text.len() as u32, "{time:?} for {} bytes", text.len());
+    assert!(bytes <= BYTES.0 + BYTES.1 * text.len(), "{bytes} bytes of memory for {} bytes", text.len());
+});
+
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().expect("a time")
+}
+
+/// Loads the tables, so that the first input does not pay for them.
+fn warm_up() {
+    alloy("a { }");
+    otel("a: b");
+}
 
 fn judge(kind: Kind, object: Value, facts: &Facts) {
     for finding in decide(&Request::create(kind, "default", object), facts, &Default::default()) {
@@ -47,6 +78,12 @@ fn pipeline(contents: &str) -> Value {
 
 fn alloy(text: &str) {
     judge(Kind::Pipeline, pipeline(text), &Facts::default());
+}
+
+fn otel(text: &str) {
+    let mut object = pipeline(text);
+    object["spec"]["configType"] = "OpenTelemetryCollector".into();
+    judge(Kind::Pipeline, object, &Facts::default());
 }
 
 fn matchers(text: &str) {
@@ -70,7 +107,8 @@ fn schedules(text: &str) {
 
 fn dsns(text: &str) {
     for parsed in DRIVERS.into_iter().flat_map(|driver| dsn::parse(driver, text)) {
-        assert!(!parsed["host"].starts_with('/') && !parsed.contains_key("sslkey"), "a DSN names no file");
+        let names_socket = parsed.servers.iter().any(|server| server.name.starts_with('/'));
+        assert!(!names_socket && !parsed.parameters.contains_key("sslkey"), "a DSN names no file");
     }
 }
 

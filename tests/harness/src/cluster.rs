@@ -17,6 +17,7 @@ use crate::{
 const USERS: &str = "admin,admin,1,system:masters\nalice,alice,2,team-a\nbob,bob,3,team-b\n\
     manager,system:kube-controller-manager,4,system:masters\n";
 
+const ETCD_LOG: &str = "etcd.log";
 const SERVER_LOG: &str = "kube-apiserver.log";
 
 /// A control plane with no nodes. Dropping it stops it and removes its files.
@@ -31,6 +32,8 @@ pub struct Cluster {
     /// A folder of other builds of our binaries, for pods to run instead of this checkout's.
     pub binaries: Option<PathBuf>,
     serve: Command,
+    etcd: Process,
+    run_etcd: Command,
     others: Vec<Process>,
     folder: TempDir,
 }
@@ -65,7 +68,7 @@ impl Cluster {
             command
         };
         let hasty = !durable;
-        let mut etcd = command(
+        let mut run_etcd = command(
             etcd,
             format!(
                 "--data-dir=etcd --unsafe-no-fsync={hasty} --heartbeat-interval=10 --election-timeout=100 --listen-peer-urls=http://127.0.0.1:{peer}
@@ -83,9 +86,10 @@ impl Cluster {
             ),
         );
         let api = Api::new(authority.client().build().expect("a client"), format!("https://127.0.0.1:{port}"));
-        let others = vec![Process::start(&mut etcd, &folder.path().join("etcd.log"))];
+        let etcd = Process::start(&mut run_etcd, &folder.path().join(ETCD_LOG));
         let server = Process::start(&mut serve, &folder.path().join(SERVER_LOG));
-        let mut cluster = Self { api, authority, server, binaries: None, serve, others, folder };
+        let mut cluster =
+            Self { api, authority, server, binaries: None, serve, etcd, run_etcd, others: Vec::new(), folder };
         cluster.until_serving().await;
         cluster
     }
@@ -105,6 +109,19 @@ impl Cluster {
         self.server.stop(Signal::KILL);
         self.server = Process::start(&mut self.serve, &self.folder.path().join(SERVER_LOG));
         self.until_serving().await;
+    }
+
+    /// Stops the control plane, copies etcd's data from the folder `from` to `to`, and starts it again.
+    /// The live data is in `etcd`, so this makes a backup or restores one.
+    pub async fn copy_etcd(&mut self, from: &str, to: &str) {
+        self.server.stop(Signal::KILL);
+        self.etcd.stop(Signal::TERM);
+        drop(fs::remove_dir_all(self.path(to)));
+        let mut copy = Command::new("cp");
+        copy.arg("-a").args([self.path(from), self.path(to)]);
+        process::run(copy, "").await.ok();
+        self.etcd = Process::start(&mut self.run_etcd, &self.folder.path().join(ETCD_LOG));
+        self.restart_server().await;
     }
 
     /// A path in this cluster's temporary folder.

@@ -1,7 +1,12 @@
 //! Real PostgreSQL and MySQL servers, on loopback.
 
 use std::{
-    os::unix::{fs::chown, process::CommandExt},
+    fs::Permissions,
+    os::unix::{
+        fs::{PermissionsExt, chown},
+        process::CommandExt,
+    },
+    path::Path,
     process::Command,
 };
 
@@ -9,13 +14,16 @@ use sqlx::{AssertSqlSafe, Connection, MySqlConnection, PgConnection, Row};
 use tempfile::TempDir;
 
 use crate::{
+    certificates::Pair,
     process::{Process, Signal, free_port, run},
     tools::tool,
-    wait::until_ok,
+    wait::{until, until_ok},
 };
 
 /// The password of the user `cmdb`. It needs quoting in every form of DSN.
 pub const PASSWORD: &str = "s3cret p@ss:w/rd";
+
+const NOBODY: u32 = 65534;
 
 /// A server with the database `cmdb`, which the user `cmdb` may write. Dropping it stops it.
 #[derive(Debug)]
@@ -24,18 +32,26 @@ pub struct Database {
     pub port: u16,
     administrator: String,
     server: Process,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 /// PostgreSQL refuses to run as root, so root hands both servers to `nobody`.
 fn command(program: &str, folder: &TempDir, arguments: &str) -> Command {
     let mut command = Command::new(tool(program));
     command.current_dir(folder).args(arguments.split_whitespace());
-    if rustix::process::geteuid().is_root() {
-        chown(folder, Some(65534), Some(65534)).expect("root can give the folder away");
-        command.uid(65534).gid(65534);
+    if give_away(folder.path()) {
+        command.uid(NOBODY).gid(NOBODY);
     }
     command
+}
+
+/// Gives a file to `nobody` if this is root, and says whether it is.
+fn give_away(path: &Path) -> bool {
+    let is_root = rustix::process::geteuid().is_root();
+    if is_root {
+        chown(path, Some(NOBODY), Some(NOBODY)).expect("root can give files away");
+    }
+    is_root
 }
 
 impl Database {
@@ -51,17 +67,26 @@ impl Database {
         let mut start =
             command("postgres", &folder, &format!("-D data -h 127.0.0.1 -p {port} -F -c unix_socket_directories="));
         let server = Process::start(&mut start, &folder.path().join("log"));
-        let mut database = Self {
-            port,
-            administrator: format!("postgres://postgres@127.0.0.1:{port}/postgres"),
-            server,
-            _folder: folder,
-        };
+        let mut database =
+            Self { port, administrator: format!("postgres://postgres@127.0.0.1:{port}/postgres"), server, folder };
         database.prepare(&format!("CREATE USER cmdb PASSWORD '{PASSWORD}'")).await;
         database.run("CREATE DATABASE cmdb OWNER cmdb").await;
         database.administrator = format!("postgres://postgres@127.0.0.1:{port}/cmdb");
         database.run("ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO cmdb").await;
         database
+    }
+
+    /// Has PostgreSQL offer TLS, with this certificate.
+    pub async fn offer_tls(&self, pair: &Pair) {
+        for (name, pem) in [("data/server.crt", &pair.certificate), ("data/server.key", &pair.key)] {
+            let path = self.folder.path().join(name);
+            std::fs::write(&path, pem).expect("the folder is writable");
+            std::fs::set_permissions(&path, Permissions::from_mode(0o600)).expect("the file is ours");
+            give_away(&path);
+        }
+        self.run("ALTER SYSTEM SET ssl = on").await;
+        self.run("SELECT pg_reload_conf()").await;
+        until("TLS", async || self.run("SHOW ssl").await.filter(|state| state == "on")).await;
     }
 
     /// Starts MySQL.
@@ -75,8 +100,7 @@ impl Database {
             &format!("{common} --bind-address=127.0.0.1 --port={port} --socket=socket --mysqlx=0 --skip-log-bin"),
         );
         let server = Process::start(&mut start, &folder.path().join("log"));
-        let mut database =
-            Self { port, administrator: format!("mysql://root@127.0.0.1:{port}"), server, _folder: folder };
+        let mut database = Self { port, administrator: format!("mysql://root@127.0.0.1:{port}"), server, folder };
         database
             .prepare(&format!(
                 "CREATE DATABASE cmdb; CREATE USER cmdb IDENTIFIED BY '{PASSWORD}'; GRANT ALL ON cmdb.* TO cmdb"

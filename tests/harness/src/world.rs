@@ -2,10 +2,11 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use fleet_simulator::{Answers, Settings, Simulator};
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::{
-    api::Api,
+    api::{Api, collection},
     cluster::Cluster,
     objects::{self, Vary, core},
     pod::Pod,
@@ -156,43 +157,64 @@ impl World {
 
     /// Installs or upgrades the release with `values`, and then does what cert-manager and a network would.
     pub async fn install(&self, extra: &str) -> Ran {
+        self.release(&format!("upgrade --install {RELEASE} deploy/chart --values - {extra}")).await
+    }
+
+    /// The same for any command of Helm's that changes the release. `values` are its standard input.
+    pub async fn release(&self, command: &str) -> Ran {
         // An ExternalName Service is not what the chart rendered, so an upgrade must not find it.
         drop(self.api.try_delete(&core("Service", NAMESPACE, WEBHOOK)).await);
-        let command = format!("upgrade --install {RELEASE} deploy/chart --namespace {NAMESPACE} --values - {extra}");
-        let ran = self.cluster.helm(&command, &self.values.to_string()).await;
+        let ran = self.cluster.helm(&format!("{command} --namespace {NAMESPACE}"), &self.values.to_string()).await;
         if ran.code == 0 {
             self.connect_webhook().await;
         }
         ran
     }
 
-    /// Points the webhook's Service at loopback, and issues its certificate if cert-manager would.
+    /// Points the webhook's Service at loopback, and does what cert-manager would.
     pub async fn connect_webhook(&self) {
         let local = json!({"type": "ExternalName", "externalName": "localhost", "clusterIP": null, "clusterIPs": null, "ipFamilies": null, "ipFamilyPolicy": null});
         self.api.edit(&core("Service", NAMESPACE, WEBHOOK), local).await;
-        let name = format!("{RELEASE}-mutating-webhook");
-        let mutating =
-            Self::webhook_configuration().with("kind", "MutatingWebhookConfiguration").with("metadata.name", name);
-        for named in [Self::webhook_configuration(), mutating] {
-            let Ok(mut configuration) = self.api.get(&named).await else { continue };
-            let Some(source) = configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"].as_str()
+        let mut has_cert_manager = false;
+        for registration in self.registrations().await {
+            let Some(source) = registration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"].as_str()
             else {
-                return;
+                continue;
             };
             let path = format!("/apis/cert-manager.io/v1/namespaces/{}", source.replace('/', "/certificates/"));
             self.api.fetch(&path).await.expect("the CA's Certificate exists");
-            for webhook in configuration["webhooks"].as_array_mut().into_iter().flatten() {
-                webhook["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(self.cluster.authority.pem()).into();
-            }
-            let injected = json!({"webhooks": configuration["webhooks"]});
-            self.api.try_patch(&configuration, injected).await.expect("the CA is injected");
+            self.inject_authority(registration).await;
+            has_cert_manager = true;
         }
-        self.issue_certificate().await;
+        if has_cert_manager {
+            self.issue_certificate().await;
+        }
     }
 
-    /// Names the ValidatingWebhookConfiguration.
+    /// As cert-manager's injector does it: under a field manager of its own, which then owns each `caBundle`.
+    async fn inject_authority(&self, mut registration: Value) {
+        for webhook in registration["webhooks"].as_array_mut().into_iter().flatten() {
+            webhook["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(self.cluster.authority.pem()).into();
+        }
+        let name = registration["metadata"]["name"].as_str().unwrap_or_default();
+        let path = format!("{}/{name}?fieldManager=cert-manager-cainjector", collection(&registration));
+        self.api.send(Method::PUT, &path, "json", &registration).await.expect("the CA is injected");
+    }
+
+    /// Every webhook configuration of the cluster.
+    pub async fn registrations(&self) -> Vec<Value> {
+        let mut all = Vec::new();
+        for kind in ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration"] {
+            let like = Self::webhook_configuration().with("kind", kind);
+            let listed = self.api.list(&like).await.into_iter();
+            all.extend(listed.map(|item| item.with("kind", kind).with("apiVersion", like["apiVersion"].clone())));
+        }
+        all
+    }
+
+    /// Names the ValidatingWebhookConfiguration of our kinds.
     pub fn webhook_configuration() -> Value {
-        json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": format!("{RELEASE}-validating-webhook")}})
+        json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": format!("{RELEASE}-resources")}})
     }
 
     /// Fills the Secret of the webhook's Certificate with a new pair.

@@ -1,6 +1,6 @@
 //! Parses an object's matchers, and warns where they may not mean what their author thinks.
 
-use fleet_shared::matchers::{Matcher, Reading};
+use fleet_shared::matchers::{List, Matcher, Reading};
 
 use super::Spec;
 use crate::findings::Findings;
@@ -8,14 +8,14 @@ use crate::findings::Findings;
 /// Returns the matchers that parse.
 pub(super) fn check(spec: &Spec, findings: &mut Findings<'_>) -> Vec<Matcher> {
     let (list, texts, reading) = spec.matchers();
-    let mut parsed = Vec::with_capacity(texts.len());
+    let mut parsed = List::default();
     if texts.len() > 100 {
         findings.report("schema", list, "must have at most 100 items");
-        return parsed;
+        return Vec::new();
     }
     for (index, text) in texts.iter().enumerate() {
         let mut report = |rule, message: String| findings.report(rule, format!("{list}[{index}]"), message);
-        let matcher = match Matcher::parse(text, reading) {
+        let matcher = match parsed.add(text, reading) {
             Ok(matcher) => matcher,
             Err(why) => {
                 report("matcher-syntax", why);
@@ -37,7 +37,7 @@ pub(super) fn check(spec: &Spec, findings: &mut Findings<'_>) -> Vec<Matcher> {
         if reading == Reading::Unanchored {
             if matcher.operator().takes_pattern() && !is_anchored(value) {
                 report("selector-reading", "this expression matches anywhere in a value, where Fleet would match the whole; set anchored: true".into());
-            } else if text.parse::<Matcher>().is_ok_and(|in_fleet| in_fleet != matcher) {
+            } else if text.parse::<Matcher>().is_ok_and(|in_fleet| in_fleet != *matcher) {
                 report(
                     "selector-reading",
                     "escapes stay as they are here, where Fleet would process them; set anchored: true".into(),
@@ -50,9 +50,8 @@ pub(super) fn check(spec: &Spec, findings: &mut Findings<'_>) -> Vec<Matcher> {
                 format!("{name} is set by this object, but selectors see only the collector's local attributes"),
             );
         }
-        parsed.push(matcher);
     }
-    parsed
+    parsed.matchers
 }
 
 /// Whether the expression plainly means the same with anchors as without.

@@ -8,14 +8,16 @@ mod sync_source;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use fleet_shared::{matchers::Matcher, mesh::Layout, resources::keys, text::field_path};
+use fleet_shared::{budget, matchers::Matcher, mesh::Layout, resources::keys, text::field_path};
 pub use request::{Change, Operation, Request, User, annotation, is_mirror};
 use serde_json::{Value, json};
 pub use spec::Spec;
 
 use crate::{
+    REVIEW_LIMIT,
     contents::{self, Contents, alloy},
-    findings::{Finding, Findings},
+    findings::{Finding, Findings, Severity},
+    json,
     rules::{
         catalogue::{self, Overrides},
         cel::{self, Inputs},
@@ -54,22 +56,38 @@ impl Default for Facts {
     }
 }
 
-/// Judges a request. It has no side effects and calls nothing outside.
+/// Judges a request, within one review's budget. It has no side effects and calls nothing outside.
 pub fn decide(request: &Request, facts: &Facts, overrides: &Overrides) -> Vec<Finding> {
+    budget::ensure(REVIEW_LIMIT, || judge(request, facts, overrides))
+}
+
+fn judge(request: &Request, facts: &Facts, overrides: &Overrides) -> Vec<Finding> {
     let mut findings = Findings::new(overrides);
     let change = request.change();
     if change == Change::Nothing {
         return Vec::new();
     }
-    let labels = facts.namespace_labels.as_deref().map_err(String::as_str);
+    // Tenancy goes first, so that nothing can use up the budget before it.
+    if let Some(tenancy) = &facts.tenancy {
+        tenancy.judge(request, facts.namespace_labels.as_deref().map_err(String::as_str), &mut findings);
+        if let Err(overrun) = budget::check() {
+            findings.push(
+                "tenancy",
+                Severity::Error,
+                "spec".into(),
+                None,
+                &format!("the check ran over its {overrun}"),
+            );
+        }
+    }
     if change == Change::Substance {
         match Spec::of(request.kind, &request.object) {
             Ok(spec) => judge_object(request, &spec, facts, &mut findings),
-            Err(why) => findings.report("schema", "spec", why),
+            Err(why) => {
+                findings.report("schema", "spec", why);
+                findings.report_overrun();
+            }
         }
-    }
-    if let Some(tenancy) = &facts.tenancy {
-        tenancy.judge(request, labels, &mut findings);
     }
     findings.finish()
 }
@@ -96,7 +114,7 @@ fn judge_object(request: &Request, spec: &Spec, facts: &Facts, findings: &mut Fi
         ),
         ("blocks", Contents::Alloy(body)) => alloy::blocks_view(body),
         ("blocks", _) => Some(json!([])),
-        (_, Contents::Otel(document)) => Some(document.to_json()),
+        (_, Contents::Otel(document)) => json::of_yaml(document),
         _ => Some(Value::Object(Default::default())),
     };
     cel::with_scope(&Inputs { object: &request.object, old_object: &request.old_object, derive: &derive }, |scope| {
@@ -106,6 +124,8 @@ fn judge_object(request: &Request, spec: &Spec, facts: &Facts, findings: &mut Fi
             if mirror { &["contents-blank", "matchers-empty"] } else { &[] },
             findings,
         );
+        // From here on, a rule that cannot be evaluated says so itself, with its own severity.
+        findings.report_overrun();
         for rule in facts.rules.iter().filter(|rule| rule.judges(request.kind)) {
             rule.evaluate(scope, facts.namespace_labels.as_deref().map_err(String::as_str), mirror, findings);
         }

@@ -58,7 +58,7 @@ pub struct Request {
 pub enum Change {
     /// Neither the spec nor a steering annotation, so a finalizer can always come off.
     Nothing,
-    /// A deletion, or only `paused`, `deletionPolicy` or `enabled: false`. Tenancy alone has a say.
+    /// A deletion, a change of who may delete the object, or only `paused`, `deletionPolicy` or `enabled: false`. Tenancy alone has a say.
     Lifecycle,
     /// Anything else.
     Substance,
@@ -97,6 +97,7 @@ impl Request {
             {
                 Change::Substance
             }
+            Operation::Update if old == new && self.may_lead_to_deletion() => Change::Lifecycle,
             Operation::Update if old == new => Change::Nothing,
             Operation::Update => {
                 let mut fields = [old, new].into_iter().filter_map(Value::as_object).flat_map(|spec| spec.keys());
@@ -109,6 +110,24 @@ impl Request {
                 if only_lifecycle { Change::Lifecycle } else { Change::Substance }
             }
         }
+    }
+
+    /// Whether the update can make the garbage collector, a discovery or a Mesh delete the object.
+    /// The chart's match condition says the same, in CEL.
+    fn may_lead_to_deletion(&self) -> bool {
+        let (old, new) = (&self.old_object["metadata"], &self.object["metadata"]);
+        // Losing a live owner leaves the object to those that are gone. Losing all leaves it to nobody.
+        let has_owners = new["ownerReferences"].as_array().is_some_and(|owners| !owners.is_empty());
+        let differs = |field: &str, key: &str| old[field][key] != new[field][key];
+        (has_owners && old["ownerReferences"] != new["ownerReferences"])
+            || keys::OWNING_LABELS.iter().any(|key| differs("labels", key))
+            || keys::OWNING_ANNOTATIONS.iter().any(|key| differs("annotations", key))
+    }
+
+    /// Whether this is a discovery that deletes the objects of what has left Fleet.
+    pub(crate) fn prunes(&self) -> bool {
+        let policy = &self.object["spec"]["policy"];
+        policy["onCollectorRemoved"] == "Delete" || policy["onPipelineRemoved"] == "Delete"
     }
 
     /// Whether this is an update that leaves these fields of the spec as they are.

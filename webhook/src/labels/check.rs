@@ -1,5 +1,7 @@
 //! The rule: volatile labels in selectors, and on resources whose labels end up in selectors.
 
+use std::collections::HashSet;
+
 use fleet_shared::text::{clip, field_path};
 use serde_json::Value;
 
@@ -56,12 +58,13 @@ impl Guard {
             return;
         }
         let (paths, effect) = selectors(object);
+        let stored = paths.iter().flat_map(|path| at(old, path)).flat_map(|(_, old)| tested(old));
+        let before: HashSet<_> = stored.map(|(_, key, value)| (key, value)).collect();
         for (place, selector) in paths.iter().flat_map(|path| at(object, path)) {
-            let before: Vec<_> = paths.iter().flat_map(|path| at(old, path)).flat_map(|(_, old)| tested(old)).collect();
             for (steps, key, value) in tested(selector) {
                 let Some(changes) = self.volatility(&key, value) else { continue };
                 let message = format!("{key} changes {changes}, and {effect}; select on labels that stay the same");
-                let unchanged = before.iter().any(|(_, old_key, old_value)| *old_key == key && *old_value == value);
+                let unchanged = before.contains(&(key, value));
                 findings.report_or_warn(RULE, unchanged, field(&[&place[..], &steps].concat()), &message);
             }
         }

@@ -6,21 +6,25 @@ mod names;
 mod report;
 
 use std::{
+    collections::HashSet,
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
 use clap::Args;
 use fleet_shared::{
+    budget::Budget,
     manifests,
     resources::ConfigType,
     startup,
+    text::{clip, field_path},
     yaml::{self, Node, Position},
 };
 use inputs::Inputs;
 use serde_json::Value;
 
 use crate::{
+    REVIEW_LIMIT,
     contents::{self, alloy},
     findings::{Finding, Findings, Severity},
     labels::Guard,
@@ -58,6 +62,16 @@ impl File {
             Err(error) => Self { name, text, objects: Vec::new(), broken: Some(error) },
         }
     }
+
+    /// Whether this is YAML that has no object in it, such as a chart's values. A folder may hold such files.
+    fn is_other_data(&self) -> bool {
+        let mut documents = self.objects.iter().flat_map(|document| document.items().iter().chain([document]));
+        !self.objects.is_empty() && documents.all(|document| document.get("kind").is_none())
+    }
+
+    fn is_empty_manifest(&self) -> bool {
+        self.objects.is_empty() && self.broken.is_none() && !is_alloy(self.name.as_ref())
+    }
 }
 
 /// A finding, and where it is.
@@ -87,8 +101,22 @@ pub fn run_for(settings: &alloy::Settings, options: &LintOptions, overrides: &Ov
     let mut files = Vec::new();
     for source in sources {
         match source.text {
-            Ok(text) => files.push(File::new(source.name, text)),
+            Ok(text) => {
+                let was_named = options.paths.iter().any(|path| *path == Path::new(&source.name));
+                files.extend(Some(File::new(source.name, text)).filter(|file| was_named || !file.is_other_data()));
+            }
             Err(error) => failures.push(format!("cannot read {}: {error}", source.name)),
+        }
+    }
+
+    // As for kubectl, inputs with nothing in them are a mistake, such as a render that failed before a pipe.
+    if files.iter().all(File::is_empty_manifest) {
+        match files.first_mut() {
+            Some(file) => {
+                file.broken = Some(yaml::Error { at: Position::START, message: "the inputs hold no object".into() })
+            }
+            None if failures.is_empty() => failures.push("found no manifest and no .alloy file".into()),
+            None => {}
         }
     }
 
@@ -129,7 +157,10 @@ struct Linter<'a> {
 impl<'a> Linter<'a> {
     fn alloy_file(&mut self, file: &'a File, settings: &alloy::Settings) {
         let mut findings = Findings::new(self.overrides);
-        contents::check_for(settings, &file.text, ConfigType::Alloy, &mut findings);
+        Budget::new(REVIEW_LIMIT).run(|| {
+            contents::check_for(settings, &file.text, ConfigType::Alloy, &mut findings);
+            findings.report_overrun();
+        });
         if file.text.trim().is_empty() {
             findings.report("contents-blank", "", "the file is blank");
         }
@@ -149,12 +180,11 @@ impl<'a> Linter<'a> {
             let place = |finding| Located { file, at: error.at, object: None, finding };
             self.found.extend(findings.finish().into_iter().map(place));
         }
-        let lines: Vec<&str> = file.text.lines().collect();
         for object in &file.objects {
             let Some(findings) = self.object(file, object) else { continue };
             let start = self.found.len();
             for finding in findings {
-                let at = locate::locate(&lines, object, &finding);
+                let at = locate::locate(&file.text, object, &finding);
                 self.found.push(Located { file, at, object: Some(object), finding });
             }
             self.found[start..].sort_by_key(|located| located.at);
@@ -166,12 +196,36 @@ impl<'a> Linter<'a> {
     fn object(&mut self, file: &'a File, object: &'a Node) -> Option<Vec<Finding>> {
         let mut more = Findings::new(self.overrides);
         let Some(mut findings) = self.cluster.judge(object, self.overrides) else {
-            self.guard.check(&object.to_json(), &Value::Null, &mut more);
+            match manifests::objection(object) {
+                Some(why) => more.report("manifest", "", why),
+                None => self.guard.check(&object.to_json(), &Value::Null, &mut more),
+            }
             return Some(more.finish()).filter(|found| !found.is_empty());
         };
         self.names.check(file, object, &mut more);
+        repeated_keys(object, "", &mut more);
         findings.extend(more.finish());
         Some(findings)
+    }
+}
+
+/// kubectl keeps the last of two keys and says nothing, so half of a manifest can vanish.
+fn repeated_keys(node: &Node, path: &str, findings: &mut Findings<'_>) {
+    let mut seen = HashSet::new();
+    for entry in node.entries() {
+        let field = field_path(path, &clip(&entry.key, 100));
+        if !seen.insert(&entry.key) {
+            findings.report_or_warn(
+                "manifest",
+                true,
+                field.clone(),
+                "this key is repeated, and kubectl keeps only the last",
+            );
+        }
+        repeated_keys(&entry.value, &field, findings);
+    }
+    for (index, item) in node.items().iter().enumerate() {
+        repeated_keys(item, &format!("{path}[{index}]"), findings);
     }
 }
 

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 use clap::ValueEnum;
-use fleet_shared::{text::counted, yaml::Node};
+use fleet_shared::{
+    text::counted,
+    yaml::{self, Node},
+};
 use serde_json::{Value, json};
 
 use super::{Located, metadata};
@@ -25,7 +28,7 @@ pub(super) fn render(format: Format, found: &[Located<'_>], objects: usize) -> S
                 .map(|(count, noun)| counted(count, noun));
             let mut text = String::new();
             for same_file in found.chunk_by(|a, b| std::ptr::eq(a.file, b.file)) {
-                let lines: Vec<&str> = same_file[0].file.text.lines().collect();
+                let lines: Vec<&str> = yaml::lines(&same_file[0].file.text).collect();
                 text.extend(same_file.iter().map(|located| excerpt(located, &lines) + "\n\n"));
             }
             format!("{text}{}: {}, {}\n", summary[0], summary[1], summary[2])
@@ -51,7 +54,7 @@ fn excerpt(located: &Located<'_>, lines: &[&str]) -> String {
     let title = level.primary_title(&finding.message).id(&finding.rule);
     let label = located.object.map(|_| format!("{} of {} {}", finding.field, located.kind(), located.metadata("name")));
     // CI logs are read more widely than the files are.
-    let group = match lines.get(at.line - 1).filter(|line| !may_reveal(line) && line.len() < 10_000) {
+    let group = match lines.get(at.line - 1).filter(|line| line.len() < 10_000 && !may_reveal(line)) {
         Some(line) => {
             let start = line.char_indices().nth(at.column - 1).map_or(line.len(), |(offset, _)| offset);
             let word =

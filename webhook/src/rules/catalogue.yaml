@@ -6,13 +6,18 @@
   action: deny
   about: The contents are only white space.
   field: spec.contents
-  expression: object.spec.contents.matches(r'\S')
+  expression: object.spec.contents.trim() != ''
   message: the contents are blank
 
 - id: contents-size
   kinds: [Pipeline]
   action: deny
   about: The contents are over 3 MiB.
+
+- id: review-budget
+  kinds: [Pipeline, Collector, RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, PipelineDiscovery, TenantPolicy, AdmissionRule, Mesh]
+  action: deny
+  about: The built-in checks of one object take more than a review's [time or memory](admission.md#limits).
 
 - id: import-mode
   kinds: [Pipeline]
@@ -70,7 +75,7 @@
 - id: matcher-syntax
   kinds: [Pipeline, RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, TenantPolicy]
   action: deny
-  about: A matcher or its regular expression does not parse.
+  about: A matcher or its regular expression does not parse, or the expressions are too large to compile.
 
 - id: matcher-quoting
   kinds: [Pipeline, RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, TenantPolicy]
@@ -327,7 +332,7 @@
 - id: target-namespace
   kinds: [CollectorDiscovery, PipelineDiscovery]
   action: deny
-  about: The target is no namespace name, or the author may not create the objects there. `lint` checks only the name.
+  about: The target is no namespace name, or the author may not create the objects there, or delete those that it would prune. `lint` checks only the name.
 
 - id: discovery-everything
   kinds: [CollectorDiscovery, PipelineDiscovery]
@@ -403,4 +408,4 @@
 - id: manifest
   kinds: []
   action: deny
-  about: A file given to `lint` is not YAML or JSON.
+  about: kubectl would not read a file that is given to `lint`. A key that one of our objects repeats is a warning.

@@ -160,7 +160,8 @@ impl Caches {
             facts.namespace_labels = self.labels(&request.namespace).await;
         }
         if let Some(target) = request.foreign_target().filter(|_| request.change() == admission::Change::Substance) {
-            facts.target_refusal = self.may_create(request, target).await.err();
+            let deletion = async { if request.prunes() { self.may(request, "delete", target).await } else { Ok(()) } };
+            facts.target_refusal = futures::try_join!(self.may(request, "create", target), deletion).err();
         }
         facts
     }
@@ -178,7 +179,7 @@ impl Caches {
             .map_err(|why| format!("cannot read the namespace: {why}"))
     }
 
-    async fn may_create(&self, request: &Request, target: &str) -> Result<(), String> {
+    async fn may(&self, request: &Request, verb: &str, target: &str) -> Result<(), String> {
         let created = if request.kind == Kind::CollectorDiscovery { Kind::Collector } else { Kind::Pipeline };
         let user = request.user.clone();
         let spec = SubjectAccessReviewSpec {
@@ -190,7 +191,7 @@ impl Caches {
                 group: Some(GROUP.into()),
                 resource: Some(created.plural().into()),
                 namespace: Some(target.into()),
-                verb: Some("create".into()),
+                verb: Some(verb.into()),
                 ..Default::default()
             }),
             non_resource_attributes: None,
@@ -199,7 +200,7 @@ impl Caches {
         match bounded(Api::all(self.client.clone()).create(&Default::default(), &review)).await {
             Ok(answer) if answer.status.as_ref().is_some_and(|status| status.allowed) => Ok(()),
             Ok(_) => {
-                Err(format!("you may not create {} in {target}, so neither may a discovery of yours", created.plural()))
+                Err(format!("you may not {verb} {} in {target}, so neither may a discovery of yours", created.plural()))
             }
             Err(why) => Err(format!("cannot check your rights in {target}: {why}")),
         }

@@ -2,17 +2,28 @@
 
 use std::sync::Arc;
 
-use axum::{Json, Router, body::Bytes, extract::DefaultBodyLimit, http::StatusCode, routing::post};
-use fleet_shared::startup::metrics::Counters;
+use axum::{
+    Json, Router,
+    body::Body,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use fleet_shared::budget::{self, Budget};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    caches::Caches,
+    lanes::Work,
     review::{Answer, Outgoing, Review},
-    routes::MAX_BODY,
+    routes::Service,
 };
-use crate::{findings::Findings, injection, labels::Guard, rules::catalogue::Overrides};
+use crate::{
+    findings::{Finding, Findings},
+    injection,
+    json::Object,
+    labels::Guard,
+};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,47 +31,95 @@ struct Request {
     uid: String,
     #[serde(default)]
     namespace: String,
-    #[serde(default)]
-    object: Value,
-    #[serde(default)]
-    old_object: Value,
+    object: Option<Object>,
+    old_object: Option<Object>,
 }
 
-pub(super) fn routes(caches: Arc<Caches>, guard: Guard, overrides: Overrides, counted: Counters<2>) -> Router {
-    let guard = Arc::new(guard);
-    let steadier = Arc::clone(&guard);
-    let validate = move |request: Request| {
-        let mut findings = Findings::new(&overrides);
-        guard.check(&request.object, &request.old_object, &mut findings);
-        let findings = findings.finish();
-        for finding in &findings {
-            counted.with([&finding.rule, finding.severity.name()]).inc();
-        }
-        Answer::verdict(request.uid, &findings)
-    };
-    let mutate = move |request: Request| {
-        let (patch, warnings) = steadier.steady(&request.object, &request.old_object);
-        Answer::patched(request.uid, &patch, warnings)
-    };
-    let inject = move |request: Request| {
-        match injection::inject(&request.object, caches.mesh_watching(&request.namespace).as_deref()) {
-            Ok(patch) => Answer::patched(request.uid, &patch, Vec::new()),
-            Err(why) => {
-                // A pod is mostly made by a controller, which shows its warnings to nobody.
-                tracing::warn!(namespace = request.namespace, why, "a pod gets no sidecar");
-                Answer::patched(request.uid, &[], vec![format!("this pod gets no Alloy sidecar: {why}")])
+#[derive(Clone, Copy)]
+enum Job {
+    ValidateLabels,
+    SteadyLabels,
+    Inject,
+}
+
+struct Path {
+    service: Arc<Service>,
+    guard: Guard,
+    job: Job,
+}
+
+enum Verdict {
+    Findings(Vec<Finding>),
+    Patch(Vec<Value>, Vec<String>),
+    NoSidecar { namespace: String, why: String },
+}
+
+pub(super) fn routes(service: &Arc<Service>, guard: Guard) -> Router {
+    let jobs = [
+        ("/validate-labels", Job::ValidateLabels),
+        ("/mutate-labels", Job::SteadyLabels),
+        ("/mutate-pods", Job::Inject),
+    ];
+    let mut routes = Router::new();
+    for (route, job) in jobs {
+        let path = Arc::new(Path { service: Arc::clone(service), guard: guard.clone(), job });
+        routes = routes.route(route, post(move |body| Arc::clone(&path).serve(body)));
+    }
+    routes
+}
+
+impl Work for Path {
+    /// The review's UID and verdict; `None` if the body is no review, or is over the budget.
+    type Outcome = Option<(String, Verdict)>;
+
+    async fn run(&self, body: &[u8], budget: &mut Budget) -> Self::Outcome {
+        budget.run(|| {
+            let Request { uid, namespace, object, old_object } =
+                serde_json::from_slice::<Review<_>>(body).ok()?.request;
+            let verdict = self.judge(namespace, &object.unwrap_or_default().0, &old_object.unwrap_or_default().0);
+            budget::check().ok().map(|()| (uid, verdict))
+        })
+    }
+}
+
+impl Path {
+    fn judge(&self, namespace: String, object: &Value, old_object: &Value) -> Verdict {
+        match self.job {
+            Job::ValidateLabels => {
+                let mut findings = Findings::new(&self.service.overrides);
+                self.guard.check(object, old_object, &mut findings);
+                Verdict::Findings(findings.finish())
             }
+            Job::SteadyLabels => {
+                let (patch, warnings) = self.guard.steady(object, old_object);
+                Verdict::Patch(patch, warnings)
+            }
+            Job::Inject => match injection::inject(object, self.service.caches.mesh_watching(&namespace).as_deref()) {
+                Ok(patch) => Verdict::Patch(patch, Vec::new()),
+                Err(why) => Verdict::NoSidecar { namespace, why },
+            },
         }
-    };
-    Router::new()
-        .route("/mutate-pods", post(move |body: Bytes| std::future::ready(answer(&body, &inject))))
-        .route("/validate-labels", post(move |body: Bytes| std::future::ready(answer(&body, &validate))))
-        .route("/mutate-labels", post(move |body: Bytes| std::future::ready(answer(&body, &mutate))))
-        .layer(DefaultBodyLimit::max(MAX_BODY))
-}
+    }
 
-/// An HTTP error is a failed call, which `failurePolicy: Ignore` lets through. A refusal would not be.
-fn answer(body: &[u8], judge: &impl Fn(Request) -> Answer) -> Result<Json<Outgoing>, (StatusCode, &'static str)> {
-    let review = serde_json::from_slice::<Review<Request>>(body);
-    Ok(Json(judge(review.map_err(|_| (StatusCode::BAD_REQUEST, "the body is not an AdmissionReview"))?.request).into()))
+    /// An HTTP error is a failed call, which `failurePolicy: Ignore` lets through. A refusal would not be.
+    async fn serve(self: Arc<Self>, body: Body) -> Response {
+        let answer = match self.service.lanes.review(&self, body).await {
+            Err(unanswered) => return unanswered.respond(unanswered.status().1),
+            Ok(None) => {
+                return (StatusCode::BAD_REQUEST, "the body is not an AdmissionReview, or is too costly")
+                    .into_response();
+            }
+            Ok(Some((uid, Verdict::Findings(findings)))) => {
+                findings.iter().for_each(|finding| self.service.count(finding));
+                Answer::verdict(uid, &findings)
+            }
+            Ok(Some((uid, Verdict::Patch(patch, warnings)))) => Answer::patched(uid, &patch, warnings),
+            Ok(Some((uid, Verdict::NoSidecar { namespace, why }))) => {
+                // A pod is mostly made by a controller, which shows its warnings to nobody.
+                tracing::warn!(namespace, why, "a pod gets no sidecar");
+                Answer::patched(uid, &[], vec![format!("this pod gets no Alloy sidecar: {why}")])
+            }
+        };
+        Json(Outgoing::from(answer)).into_response()
+    }
 }

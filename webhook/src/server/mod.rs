@@ -3,9 +3,10 @@
 mod caches;
 mod certificate;
 mod foreign;
-mod object;
+mod lanes;
 mod review;
 mod routes;
+mod waiting;
 
 use std::{sync::Arc, time::Duration};
 

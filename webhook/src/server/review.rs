@@ -2,16 +2,17 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use fleet_shared::{
+    budget,
     resources::Kind,
     text::{clip, counted},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::object::Object;
 use crate::{
     admission::{Operation, Request, User},
     findings::{Finding, Severity},
+    json::Object,
 };
 
 /// The most findings of one severity in an answer.
@@ -32,7 +33,7 @@ pub(super) struct Incoming {
     namespace: Option<String>,
     sub_resource: Option<String>,
     #[serde(default)]
-    user_info: User,
+    user_info: Object,
     dry_run: Option<bool>,
     object: Option<Object>,
     old_object: Option<Object>,
@@ -54,8 +55,11 @@ impl Incoming {
             // Without the UID, the API server would drop the message.
             let uid =
                 serde_json::from_slice::<Review<OnlyUid>>(body).map(|review| review.request.uid).unwrap_or_default();
-            let what =
-                if error.to_string().starts_with("recursion") { "nested too deeply" } else { "not an AdmissionReview" };
+            let what = match budget::check() {
+                Err(overrun) => format!("over the review's {overrun}"),
+                Ok(()) if error.to_string().starts_with("recursion") => "nested too deeply".into(),
+                Ok(()) => "not an AdmissionReview".into(),
+            };
             let why = format!("the body is {what} (line {}, column {})", error.line(), error.column());
             Box::new(Answer::refusal(uid, 400, why))
         })
@@ -79,7 +83,9 @@ impl Incoming {
             kind,
             operation: self.operation,
             namespace: self.namespace.unwrap_or_default(),
-            user: self.user_info,
+            user: Option::<User>::deserialize(self.user_info.0)
+                .map_err(|_| "the review's userInfo is not valid")?
+                .unwrap_or_default(),
             dry_run: self.dry_run.unwrap_or_default(),
             object: parse("object", self.object, self.operation != Operation::Delete)?,
             old_object: parse("oldObject", self.old_object, self.operation != Operation::Create)?,

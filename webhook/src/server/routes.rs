@@ -1,52 +1,56 @@
 //! One validating path for each kind.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Instant};
 
-use axum::{Json, Router, body::Body, extract::State, http::StatusCode, routing::post};
+use axum::{
+    Json, Router,
+    body::Body,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+    routing::post,
+};
 use fleet_shared::{
+    budget::Budget,
     resources::Kind,
     startup::metrics::{Counters, Histograms, Metrics},
 };
-use tokio::sync::Semaphore;
 
 use super::{
     caches::Caches,
+    lanes::{Lanes, Work},
     review::{Answer, Incoming, Outgoing},
 };
 use crate::{
-    admission::{self, Change, Facts, Request},
+    admission::{self, Change, Request},
     findings::{Finding, Severity},
     labels::Guard,
     rules::catalogue::Overrides,
 };
 
-/// The API server takes objects up to 3 MiB. An update carries two, and JSON escapes add to them.
-pub(super) const MAX_BODY: usize = 16 << 20;
-/// A review above this size is judged off the threads that serve connections.
-const SMALL_BODY: usize = 64 << 10;
-/// Inside the API server's 5 s, so that the author gets our message and not a time-out.
-const DEADLINE: Duration = Duration::from_millis(4500);
-
-struct Service {
-    caches: Arc<Caches>,
-    overrides: Overrides,
-    /// Bounds the memory of the reviews that are judged on threads of their own.
-    slow_lane: Arc<Semaphore>,
+/// What every path shares.
+pub(super) struct Service {
+    pub(super) caches: Arc<Caches>,
+    pub(super) overrides: Overrides,
+    pub(super) lanes: Lanes,
     requests: Counters<2>,
     verdicts: Counters<2>,
     findings: Counters<2>,
     latency: Histograms<1>,
 }
 
+impl Service {
+    pub(super) fn count(&self, finding: &Finding) {
+        self.findings.with([&finding.rule, finding.severity.name()]).inc();
+    }
+}
+
 pub(super) fn routes(caches: Arc<Caches>, overrides: Overrides, guard: Guard, metrics: &Metrics) -> Router {
     let buckets = &[0.0005, 0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 5.0];
-    let service = Service {
+    let latency = "controller_runtime_webhook_latency_seconds";
+    let service = Arc::new(Service {
         caches,
         overrides,
-        slow_lane: Arc::new(Semaphore::new(4)),
+        lanes: Lanes::new(),
         requests: metrics.counters(
             "controller_runtime_webhook_requests",
             "Reviews by HTTP status",
@@ -54,91 +58,121 @@ pub(super) fn routes(caches: Arc<Caches>, overrides: Overrides, guard: Guard, me
         ),
         verdicts: metrics.counters("fleet_webhook_verdicts", "Reviews by verdict", ["kind", "verdict"]),
         findings: metrics.counters("fleet_webhook_findings", "What rules found", ["rule", "severity"]),
-        latency: metrics.histograms(
-            "controller_runtime_webhook_latency_seconds",
-            "Time to answer a review",
-            ["webhook"],
-            buckets,
-        ),
-    };
-    let foreign =
-        super::foreign::routes(Arc::clone(&service.caches), guard, service.overrides.clone(), service.findings.clone());
-    let add = |routes: Router<Arc<Service>>, kind: Kind| {
-        let path: Arc<str> = format!("/validate-fleetmanagement-grafana-com-v1alpha1-{}", kind.singular()).into();
-        routes.route(&path.clone(), post(move |State(service), body| validate(service, kind, path.clone(), body)))
-    };
-    Kind::ALL.into_iter().fold(Router::new(), add).with_state(Arc::new(service)).merge(foreign)
+        latency: metrics.histograms(latency, "Time to answer a review", ["webhook"], buckets),
+    });
+    let mut routes = super::foreign::routes(&service, guard);
+    for kind in Kind::ALL {
+        let path = format!("/validate-fleetmanagement-grafana-com-v1alpha1-{}", kind.singular());
+        let validator = Arc::new(Validator { service: Arc::clone(&service), kind, path: path.clone() });
+        routes = routes.route(&path, post(move |body| Arc::clone(&validator).serve(body)));
+    }
+    routes
 }
 
-async fn validate(service: Arc<Service>, kind: Kind, path: Arc<str>, body: Body) -> (StatusCode, Json<Outgoing>) {
-    let started = Instant::now();
-    let unread = |code: StatusCode, why: &str| (code, Answer::refusal(String::new(), code.as_u16(), why.into()));
-    let (code, answer) = match tokio::time::timeout(DEADLINE, axum::body::to_bytes(body, MAX_BODY)).await {
-        Err(_) => unread(StatusCode::REQUEST_TIMEOUT, "the review did not arrive in time"),
-        Ok(Err(_)) => unread(StatusCode::PAYLOAD_TOO_LARGE, "the review is cut short, or over the limit of 16 MiB"),
-        Ok(Ok(bytes)) => match Incoming::read(&bytes) {
-            Ok(incoming) => (StatusCode::OK, service.answer(kind, incoming, bytes.len() > SMALL_BODY).await),
-            Err(refusal) => (if refusal.uid.is_empty() { StatusCode::BAD_REQUEST } else { StatusCode::OK }, *refusal),
-        },
-    };
-    service.requests.with([&path, code.as_str()]).inc();
-    service.verdicts.with([kind.name(), if answer.allowed { "allowed" } else { "denied" }]).inc();
-    service.latency.with([&path]).observe(started.elapsed().as_secs_f64());
-    (code, Json(answer.into()))
+/// The path of one kind.
+struct Validator {
+    service: Arc<Service>,
+    kind: Kind,
+    path: String,
 }
 
-impl Service {
-    async fn answer(self: &Arc<Self>, kind: Kind, incoming: Incoming, large: bool) -> Answer {
+enum Outcome {
+    /// No rule had a say.
+    Answered(Answer),
+    Judged {
+        uid: String,
+        subject: Subject,
+        findings: Vec<Finding>,
+    },
+}
+
+/// What the log says of a request. Messages can quote the object, so they are left out.
+struct Subject {
+    namespace: String,
+    name: Option<String>,
+    user: String,
+}
+
+impl From<Request> for Subject {
+    fn from(request: Request) -> Self {
+        let name = request.object["metadata"]["name"].as_str().or(request.old_object["metadata"]["name"].as_str());
+        Self { name: name.map(String::from), namespace: request.namespace, user: request.user.username }
+    }
+}
+
+impl Work for Validator {
+    type Outcome = Outcome;
+
+    /// Compiling CEL cannot be interrupted.
+    fn is_always_slow(&self) -> bool {
+        self.kind == Kind::AdmissionRule
+    }
+
+    async fn run(&self, body: &[u8], budget: &mut Budget) -> Outcome {
+        let Service { caches, overrides, .. } = &*self.service;
+        let (uid, request) = match budget.run(|| self.request_in(body)) {
+            Ok(read) => read,
+            Err(answer) => return Outcome::Answered(*answer),
+        };
+        if !caches.are_warm() {
+            let why = "the webhook is still reading rules and policies; try again";
+            return Outcome::Answered(Answer::refusal(uid, 503, why.into()));
+        }
+        let facts = caches.facts(&request).await;
+        let findings = budget.run(|| admission::decide(&request, &facts, overrides));
+        Outcome::Judged { uid, subject: request.into(), findings }
+    }
+}
+
+impl Validator {
+    /// The review's UID and request, or else its answer if there is nothing to judge.
+    fn request_in(&self, body: &[u8]) -> Result<(String, Request), Box<Answer>> {
+        let incoming = Incoming::read(body)?;
         let uid = incoming.uid.clone();
         if incoming.is_beside_the_point() {
-            return Answer::verdict(uid, &[]);
+            return Err(Answer::verdict(uid, &[]).into());
         }
-        let request = match incoming.into_request(kind) {
-            Ok(request) if request.change() == Change::Nothing => return Answer::verdict(uid, &[]),
-            Ok(request) => request,
-            Err(why) => return Answer::refusal(uid, 400, why),
+        match incoming.into_request(self.kind) {
+            Ok(request) if request.change() == Change::Nothing => Err(Answer::verdict(uid, &[]).into()),
+            Ok(request) => Ok((uid, request)),
+            Err(why) => Err(Answer::refusal(uid, 400, why).into()),
+        }
+    }
+
+    async fn serve(self: Arc<Self>, body: Body) -> Response {
+        let started = Instant::now();
+        let service = &self.service;
+        let mut allowed = false;
+        let response = match service.lanes.review(&self, body).await {
+            Ok(outcome) => {
+                let answer = self.answer(outcome);
+                allowed = answer.allowed;
+                let code = if answer.uid.is_empty() && !allowed { StatusCode::BAD_REQUEST } else { StatusCode::OK };
+                (code, Json(Outgoing::from(answer))).into_response()
+            }
+            Err(unanswered) => {
+                let (code, why) = unanswered.status();
+                unanswered.respond(Json(Outgoing::from(Answer::refusal(String::new(), code.as_u16(), why.into()))))
+            }
         };
-        if !self.caches.are_warm() {
-            return Answer::refusal(uid, 503, "the webhook is still reading rules and policies; try again".into());
-        }
-        match tokio::time::timeout(DEADLINE, self.judge(request, large)).await {
-            Ok(Some(findings)) => Answer::verdict(uid, &findings),
-            Ok(None) => Answer::refusal(uid, 500, "the rules failed on this object".into()),
-            Err(_) => Answer::refusal(uid, 503, "the rules did not finish in time; try again".into()),
-        }
+        service.requests.with([&self.path, response.status().as_str()]).inc();
+        service.verdicts.with([self.kind.name(), if allowed { "allowed" } else { "denied" }]).inc();
+        service.latency.with([&self.path]).observe(started.elapsed().as_secs_f64());
+        response
     }
 
-    async fn judge(self: &Arc<Self>, request: Request, large: bool) -> Option<Vec<Finding>> {
-        let facts = self.caches.facts(&request).await;
-        if !large && facts.rules.is_empty() && request.kind != Kind::AdmissionRule {
-            return Some(self.decide(&request, &facts));
-        }
-        // Users' CEL may take its whole budget, and must not hold up other reviews while it does.
-        let (service, permit) = (Arc::clone(self), Arc::clone(&self.slow_lane).acquire_owned().await.ok()?);
-        tokio::task::spawn_blocking(move || (service.decide(&request, &facts), permit).0).await.ok()
-    }
-
-    fn decide(&self, request: &Request, facts: &Facts) -> Vec<Finding> {
-        let findings = admission::decide(request, facts, &self.overrides);
+    fn answer(&self, outcome: Outcome) -> Answer {
+        let (uid, Subject { namespace, name, user }, findings) = match outcome {
+            Outcome::Answered(answer) => return answer,
+            Outcome::Judged { uid, subject, findings } => (uid, subject, findings),
+        };
         for finding in &findings {
-            let severity = finding.severity.name();
-            self.findings.with([&finding.rule, severity]).inc();
-            // Messages can quote the object, so only the rule and the object's name are logged.
+            self.service.count(finding);
             if finding.severity != Severity::Warning {
-                let name =
-                    request.object["metadata"]["name"].as_str().or(request.old_object["metadata"]["name"].as_str());
-                let (kind, user) = (request.kind.name(), &request.user.username);
-                tracing::info!(
-                    rule = finding.rule,
-                    severity,
-                    kind,
-                    namespace = request.namespace,
-                    name,
-                    user,
-                    "finding"
-                );
+                let (rule, severity, kind) = (&finding.rule, finding.severity.name(), self.kind.name());
+                tracing::info!(rule, severity, kind, namespace, name, user, "finding");
             }
         }
-        findings
+        Answer::verdict(uid, &findings)
     }
 }

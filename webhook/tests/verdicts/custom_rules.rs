@@ -96,3 +96,14 @@ fn expressions_that_cannot_work_do_not_compile() {
         assert!(error.contains(reason), "{error}");
     }
 }
+
+#[test]
+fn a_pattern_is_re2_and_is_compiled_with_its_rule() {
+    assert_eq!(findings(r"!'é'.matches(r'\w') && 'a.b'.matches(r'^\Qa.\E') && 'ab'.matches('^' + 'a')"), [""; 0]);
+    for (expression, reason) in
+        [(r"'a'.find(r'\pL{150}') == ''", "too large to compile"), ("size('a'.findAll('(')) > 0", "never closed")]
+    {
+        let error = Program::compile(expression).unwrap_err();
+        assert!(error.contains(reason), "{error}");
+    }
+}

@@ -68,14 +68,14 @@ fn the_json_has_the_documented_fields() {
 
 #[test]
 fn one_unreadable_file_does_not_hide_the_rest() {
-    let bad = format!("kind: ConfigMap\n---\n{HEAD}  contents: a {{\n");
+    let bad = format!("apiVersion: v1\nkind: ConfigMap\n---\n{HEAD}  contents: a {{\n");
     let files: [(&str, &[u8]); 4] =
-        [("a.yaml", b"\xc3\x28"), ("b.yaml", b"a: [\n"), ("c.yml", bad.as_bytes()), ("notes.txt", b"[")];
+        [("values.yaml", b"a: b"), ("b.yaml", b"a: [\n"), ("c.yml", bad.as_bytes()), ("notes.txt", b"[")];
 
     let (code, out, errors) = lint(&files, ". missing.yaml");
 
     assert_eq!(code, 2);
-    assert!(errors.contains("cannot read ./a.yaml") && errors.contains("cannot read missing.yaml"), "{errors}");
+    assert!(errors.contains("cannot read missing.yaml"), "{errors}");
     assert!(
         out.contains("error[manifest]")
             && out.contains("error[alloy-syntax]")
@@ -159,4 +159,30 @@ fn two_pipelines_that_want_one_name_get_a_warning() {
     );
     assert!(found[0]["message"].as_str().unwrap().contains("the Pipeline a at a.yaml:1 also wants the name a"));
     assert_eq!(findings(&[named("a", ""), named("a", ""), named("b", "")].concat()), json!([]));
+}
+
+#[test]
+fn a_repeated_key_in_our_object_is_a_warning_and_a_document_that_kubectl_would_ignore_an_error() {
+    let good = format!("{HEAD}  contents: loki.echo \"a\" {{ }}\n");
+    let summary = |found: Value| format!("{} {} {}", found[0]["severity"], found[0]["line"], found[0]["message"]);
+
+    assert!(
+        summary(findings(&format!("{good}  matchers: [a=b]\n"))).starts_with("\"warning\" 7 \"this key is repeated")
+    );
+    let old_mac = format!("{good}---\n{good}").replace('\n', "\r");
+    assert!(summary(findings(&old_mac)).starts_with("\"error\" 8 \"kubectl would ignore this document"));
+}
+
+#[test]
+fn each_finding_of_a_list_on_one_line_has_its_own_column() {
+    let item = |index| {
+        let spec = json!({"matchers": ["a=b"], "contents": "loki.ecoh \"a\" { }"});
+        json!({"apiVersion": "fleetmanagement.grafana.com/v1alpha1", "kind": "Pipeline", "metadata": {"name": format!("p{index}")}, "spec": spec})
+    };
+    let text = json!({"apiVersion": "v1", "kind": "List", "items": (0..2000).map(item).collect::<Value>()}).to_string();
+
+    let found = findings(&text);
+
+    let columns: Vec<_> = found.as_array().unwrap().iter().map(|found| found["column"].clone()).collect();
+    assert_eq!(columns, text.match_indices("loki.ecoh").map(|(offset, _)| json!(offset + 1)).collect::<Vec<_>>());
 }

@@ -4,6 +4,7 @@ mod alloy;
 mod alloy_checks;
 mod alloy_table;
 mod alloy_versions;
+mod cost;
 mod custom_rules;
 mod labels;
 mod lint;

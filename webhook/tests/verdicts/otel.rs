@@ -133,3 +133,13 @@ fn removed_and_misspelt_component_types_are_reported_and_unknown_ones_are_not() 
     assert_only(&findings(&GOOD.replace("batch", "bacth/2")), &["Warning", ":2:14:", "did you mean batch?"]);
     assert_eq!(findings(&GOOD.replace("batch", "our_own")), [""; 0]);
 }
+
+#[test]
+fn what_the_collectors_own_yaml_library_reads_is_admitted() {
+    let flat = "receivers::otlp:\nexporters: {debug: }\nservice::pipelines::logs: {receivers: [otlp]}\nservice::pipelines::logs::exporters: [debug]";
+    assert_eq!(findings(flat), [""; 0]);
+    assert_only(&findings(&flat.replace("[debug]", "[debgu]")), &[":4:39:", "did you mean debug?"]);
+    assert_eq!(findings(&GOOD.replace("[health_check]", "[health_check]#, pprof]")), [""; 0]);
+    assert_eq!(findings(&GOOD.replace("{otlp: }", r#"{otlp: {a: "\\/"}}"#)), [""; 0]);
+    assert_only(&findings(&GOOD.replace("{otlp: }", r#"{otlp: {a: "\/"}}"#)), &["Error", "does not know the escape"]);
+}

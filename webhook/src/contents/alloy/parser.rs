@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use fleet_shared::budget;
+
 use super::{
     Attribute, Block, Expression, Operation, Statement, SyntaxError, is_identifier,
     lexer::{Lexer, Token},
@@ -9,6 +11,9 @@ use super::{
 
 /// The deepest nesting of blocks and brackets that is read.
 pub const MAX_DEPTH: usize = 128;
+
+/// About the most that one token adds to the tree, with the spare room of its lists.
+const TOKEN_BYTES: usize = 80;
 
 type Parsed<T> = Result<T, SyntaxError>;
 
@@ -56,6 +61,9 @@ impl<'a> Parser<'a> {
     }
 
     fn advance(&mut self) -> Parsed<Token<'a>> {
+        if let Err(overrun) = budget::spend(TOKEN_BYTES) {
+            return self.fail(format!("the contents are over the {overrun}"));
+        }
         self.previous_end = self.lexer.at;
         let (token, offset) = self.lexer.next()?;
         self.offset = offset;

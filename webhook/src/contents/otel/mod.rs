@@ -2,10 +2,12 @@
 
 mod components;
 mod extensions;
+mod flat_keys;
 mod graph;
 mod variables;
 
 use fleet_shared::{
+    budget,
     text::clip,
     yaml::{self, Dialect, Node, Position, Shape},
 };
@@ -13,13 +15,19 @@ use fleet_shared::{
 use super::secrets::is_secret_name;
 use crate::findings::Findings;
 
+/// About what one ID in a list costs in the sets that the checks build.
+const ID_BYTES: usize = 96;
+
 /// Parses the contents, which must be one YAML mapping.
 pub fn parse(text: &str) -> Result<Node, yaml::Error> {
     let mut documents = yaml::documents(text, Dialect::Collector)?.into_iter();
     let refuse = |at, message: &str| Err(yaml::Error { at, message: message.into() });
     match (documents.next(), documents.next()) {
         (_, Some(second)) => refuse(second.at, "a second YAML document starts here, which the Collector would ignore"),
-        (Some(document @ Node { shape: Shape::Map(_), .. }), None) => Ok(document),
+        (Some(mut document @ Node { shape: Shape::Map(_), .. }), None) => {
+            flat_keys::expand(&mut document, 0);
+            Ok(document)
+        }
         _ => refuse(Position::START, "the contents must be a YAML mapping with a service key"),
     }
 }
@@ -42,7 +50,7 @@ fn is_opaque(node: &Node) -> bool {
 fn listed(list: &Node) -> impl Iterator<Item = (&str, Position)> {
     let in_string = list.as_str().into_iter().flat_map(|text| text.split(',')).map(|id| (id, list.at));
     let in_list = list.items().iter().filter_map(|item| Some((item.as_str()?, item.at)));
-    in_string.chain(in_list).map(|(id, at)| (id.trim(), at))
+    in_string.chain(in_list).take_while(|_| budget::spend(ID_BYTES).is_ok()).map(|(id, at)| (id.trim(), at))
 }
 
 fn literal_secrets(node: &Node, findings: &mut Findings<'_>) {

@@ -1,51 +1,53 @@
-//! Functions that meter an expression, and Kubernetes' `find` and `findAll`.
+//! Functions that meter an expression.
 //!
 //! A name that starts with `@` cannot be written in CEL; `instrument` puts those in.
-
-use std::{cell::RefCell, collections::HashMap, rc::Rc};
 
 use cel_interpreter::{
     DeclarationError, Env, ExecutionError,
     common::{
-        types::{CelBool, CelBytes, CelList, CelMap, CelOptional, CelString, DYN_TYPE, STRING_TYPE},
+        types::{CelBytes, CelInt, CelList, CelMap, CelOptional, CelString, DYN_TYPE, STRING_TYPE},
         value::{CowVal, Val},
     },
 };
-use regex::{Regex, RegexBuilder};
+use fleet_shared::budget;
 
-use super::budget;
+use super::{patterns, share::stop};
 
 /// About what one value costs in memory, before its text.
-const VALUE_BYTES: usize = 48;
+pub(super) const VALUE_BYTES: usize = 48;
+/// Work that builds nothing and cannot be interrupted is priced in bytes too: one for this many that it compares.
+const COMPARISONS_PER_BYTE: usize = 32;
 
-type Arguments<'b, 'v> = Vec<CowVal<'b, 'v>>;
-type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
+pub(super) type Arguments<'b, 'v> = Vec<CowVal<'b, 'v>>;
+pub(super) type Outcome<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
 pub(super) fn declare(env: &mut Env) -> Result<(), DeclarationError> {
-    env.add_overload("@tick", "@tick", vec![DYN_TYPE], |arguments| pass(arguments, |_| 0))?;
-    env.add_overload("@charge", "@charge", vec![DYN_TYPE], |arguments| {
-        pass(arguments, |values| weight(values[0].as_ref()))
-    })?;
-    // What distinct compares, pair by pair.
-    env.add_overload("@pairs", "@pairs", vec![DYN_TYPE], |arguments| {
-        pass(arguments, |values| length(&values[0]).saturating_pow(2))
-    })?;
-    // What replace and join can write: the second argument once for each place in the first.
-    env.add_overload("@places", "@places", vec![DYN_TYPE, DYN_TYPE, DYN_TYPE], |arguments| {
-        pass(arguments, insertions)
-    })?;
-    env.add_overload("@matches", "@matches", vec![STRING_TYPE, STRING_TYPE], matches)?;
-    env.add_member_overload("find", "string_find", STRING_TYPE, vec![STRING_TYPE], find)?;
-    env.add_member_overload("findAll", "string_find_all", STRING_TYPE, vec![STRING_TYPE], find_all)
+    let any = |count| std::iter::repeat_with(|| DYN_TYPE).take(count).collect();
+    env.add_overload("@tick", "@tick", any(1), |arguments| before(arguments, |_| 0))?;
+    env.add_overload("@charge", "@charge", any(1), charge)?;
+    env.add_overload("@pairs", "@pairs", any(1), |arguments| before(arguments, pairs))?;
+    env.add_overload("@numbers", "@numbers", any(1), |arguments| before(arguments, numbers))?;
+    env.add_overload("@places", "@places", any(3), |arguments| before(arguments, insertions))?;
+    env.add_overload("@pieces", "@pieces", any(2), |arguments| before(arguments, pieces))?;
+    env.add_overload("@windows", "@windows", any(2), |arguments| before(arguments, windows))?;
+    env.add_overload("@matches", "@matches", vec![STRING_TYPE, STRING_TYPE], patterns::matches)?;
+    env.add_member_overload("find", "string_find", STRING_TYPE, vec![STRING_TYPE], patterns::find)?;
+    env.add_member_overload("findAll", "string_find_all", STRING_TYPE, vec![STRING_TYPE], patterns::find_all)
 }
 
-/// Gives back the first argument, if the budget can pay `cost`.
-fn pass<'b, 'v>(mut arguments: Arguments<'b, 'v>, cost: fn(&[CowVal<'b, 'v>]) -> usize) -> Outcome<'b, 'v> {
-    budget::spend(|| cost(&arguments)).map_err(|why| ExecutionError::function_error("budget", why))?;
+/// Pays for a value that was built, and gives it back.
+fn charge<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
+    budget::check().and_then(|()| budget::spend(weight(arguments[0].as_ref()))).map_err(stop)?;
     Ok(arguments.swap_remove(0))
 }
 
-fn text<'a>(value: &'a CowVal<'_, '_>) -> Option<&'a str> {
+/// Gives back the first argument, if the budget can bear the `cost` of the call that it is for.
+fn before<'b, 'v>(mut arguments: Arguments<'b, 'v>, cost: fn(&[CowVal<'b, 'v>]) -> usize) -> Outcome<'b, 'v> {
+    budget::afford(cost(&arguments)).map_err(stop)?;
+    Ok(arguments.swap_remove(0))
+}
+
+pub(super) fn text<'a>(value: &'a CowVal<'_, '_>) -> Option<&'a str> {
     value.downcast_ref::<CelString<'_>>().map(CelString::inner)
 }
 
@@ -53,10 +55,35 @@ fn length(value: &CowVal<'_, '_>) -> usize {
     value.downcast_ref::<CelList<'_>>().map_or(0, |list| list.len())
 }
 
+/// `distinct` compares each item with the whole list.
+fn pairs(values: &[CowVal<'_, '_>]) -> usize {
+    length(&values[0]).saturating_mul(weight(values[0].as_ref())) / COMPARISONS_PER_BYTE
+}
+
+/// What `lists.range` builds.
+fn numbers(values: &[CowVal<'_, '_>]) -> usize {
+    let count = values[0].downcast_ref::<CelInt>().and_then(|count| usize::try_from(*count.inner()).ok());
+    count.unwrap_or_default().saturating_mul(VALUE_BYTES)
+}
+
+fn occurrences(whole: &CowVal<'_, '_>, part: &CowVal<'_, '_>) -> usize {
+    text(whole).map_or(length(whole), |whole| whole.matches(text(part).unwrap_or_default()).count())
+}
+
+/// `replace` and `join` write the second argument once for each place in the first.
 fn insertions(values: &[CowVal<'_, '_>]) -> usize {
-    let places = text(&values[0])
-        .map_or(length(&values[0]), |whole| whole.matches(text(&values[2]).unwrap_or_default()).count());
-    places.saturating_mul(text(&values[1]).map_or(0, str::len))
+    occurrences(&values[0], &values[2]).saturating_mul(text(&values[1]).map_or(0, str::len))
+}
+
+/// `split` builds each piece, and a list of where they are.
+fn pieces(values: &[CowVal<'_, '_>]) -> usize {
+    occurrences(&values[0], &values[1]).saturating_mul(2 * VALUE_BYTES)
+}
+
+/// `indexOf` decodes the text, and compares what it looks for with each window of it.
+fn windows(values: &[CowVal<'_, '_>]) -> usize {
+    let [whole, part] = [0, 1].map(|index| text(&values[index]).map_or(0, str::len));
+    whole * size_of::<char>() + whole.saturating_mul(part) / COMPARISONS_PER_BYTE
 }
 
 fn weight(value: &dyn Val) -> usize {
@@ -72,41 +99,4 @@ fn weight(value: &dyn Val) -> usize {
         value.downcast_ref::<CelOptional<'_>>().and_then(CelOptional::inner).map_or(0, weight)
     };
     VALUE_BYTES + inner
-}
-
-/// The interpreter's own `matches` compiles its pattern on every call.
-fn regex<'a>(name: &str, arguments: &'a [CowVal<'_, '_>]) -> Result<(Rc<Regex>, &'a str), ExecutionError> {
-    thread_local!(static COMPILED: RefCell<HashMap<String, Rc<Regex>>> = RefCell::default());
-    let (subject, pattern) = (text(&arguments[0]).unwrap_or_default(), text(&arguments[1]).unwrap_or_default());
-    COMPILED.with_borrow_mut(|compiled| {
-        if let Some(regex) = compiled.get(pattern) {
-            return Ok((regex.clone(), subject));
-        }
-        let built = (pattern.len() <= super::MAX_SOURCE)
-            .then(|| RegexBuilder::new(pattern).size_limit(1 << 20).dfa_size_limit(1 << 18).build());
-        let regex =
-            Rc::new(built.and_then(Result::ok).ok_or_else(|| ExecutionError::function_error(name, "bad pattern"))?);
-        if compiled.len() == 32 {
-            compiled.clear();
-        }
-        compiled.insert(pattern.into(), regex.clone());
-        Ok((regex, subject))
-    })
-}
-
-fn matches<'b, 'v>(arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
-    regex("matches", &arguments).map(|(regex, subject)| CowVal::owned(CelBool::from(regex.is_match(subject))))
-}
-
-fn find<'b, 'v>(arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
-    let (regex, subject) = regex("find", &arguments)?;
-    Ok(CowVal::owned(CelString::from(regex.find(subject).map_or("", |found| found.as_str()).to_owned())))
-}
-
-fn find_all<'b, 'v>(arguments: Arguments<'b, 'v>) -> Outcome<'b, 'v> {
-    let (regex, subject) = regex("findAll", &arguments)?;
-    let found = regex.find_iter(subject).take_while(|_| budget::spend(|| VALUE_BYTES).is_ok());
-    let texts: Vec<Box<dyn Val>> =
-        found.map(|found| Box::new(CelString::from(found.as_str().to_owned())) as _).collect();
-    Ok(CowVal::owned(CelList::from(texts)))
 }

@@ -5,23 +5,31 @@
 
 use cel_interpreter::{
     Context,
-    common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, operators},
+    common::ast::{CallExpr, EntryExpr, Expr, IdedExpr, LiteralValue, operators},
 };
 use fleet_shared::text::closest;
 
-use super::{ENV, variables::NAMES};
+use super::{ENV, patterns::Patterns, variables::NAMES};
 
 const MAX_DEPTH: usize = 100;
+/// Copies double the tree at each level of nesting, so only this much is copied.
+const MAX_COPIED: usize = 100_000;
 const TYPES: [&str; 11] =
     ["bool", "bytes", "double", "int", "list", "map", "null_type", "optional_type", "string", "type", "uint"];
 
-pub(super) fn instrument(tree: &mut IdedExpr) -> Result<(), String> {
-    Rewriter { bound: Vec::new() }.visit(tree, 0)
+/// Rewrites the tree, and gives the patterns that it has written out.
+pub(super) fn instrument(tree: &mut IdedExpr) -> Result<Patterns, String> {
+    let mut rewriter = Rewriter { bound: Vec::new(), patterns: Patterns::default(), copied: 0 };
+    rewriter.visit(tree, 0)?;
+    Ok(rewriter.patterns)
 }
 
 struct Rewriter {
     /// The variables of the comprehensions around the current node.
     bound: Vec<String>,
+    patterns: Patterns,
+    /// The size of the arguments that were copied for their cost to be worked out, as they are printed.
+    copied: usize,
 }
 
 /// The interpreter has no way to ask, but it refuses a second function of a name that it knows.
@@ -104,6 +112,17 @@ impl Rewriter {
         Ok(())
     }
 
+    /// Puts `meter` before a call on `whole`. It gets copies of the call's arguments, to work the cost out.
+    fn price(&mut self, meter: &str, whole: &mut IdedExpr, arguments: &[&IdedExpr]) -> Result<(), String> {
+        self.copied += format!("{arguments:?}").len();
+        if self.copied > MAX_COPIED {
+            return Err("the arguments of replace, join, split and indexOf are too complex".into());
+        }
+        let copies = arguments.iter().map(|argument| (*argument).clone());
+        whole.expr = call(meter, [std::mem::take(whole)].into_iter().chain(copies).collect());
+        Ok(())
+    }
+
     /// Says whether the call can build a large value.
     fn call(&mut self, function: &mut CallExpr, depth: usize) -> Result<bool, String> {
         let CallExpr { func_name: name, target, args } = function;
@@ -113,6 +132,9 @@ impl Rewriter {
                 if !self.is_variable(library) && is_function(&format!("{library}.{name}")) =>
             {
                 args.iter_mut().try_for_each(|argument| self.visit(argument, depth))?;
+                if let ("range", [count]) = (name.as_str(), args.as_mut_slice()) {
+                    count.expr = call("@numbers", vec![std::mem::take(count)]);
+                }
                 return Ok(true);
             }
             _ if !is_operator && !is_function(name) => return Err(format!("unknown function {name}")),
@@ -121,24 +143,22 @@ impl Rewriter {
         }
         args.iter_mut().try_for_each(|argument| self.visit(argument, depth))?;
 
+        if ["matches", "find", "findAll"].contains(&name.as_str())
+            && let Some(IdedExpr { expr: Expr::Literal(LiteralValue::String(pattern)), .. }) = args.last()
+        {
+            self.patterns.add(pattern).map_err(|why| format!("the pattern of {name} {why}"))?;
+        }
         match (name.as_str(), target.as_deref_mut(), args.as_slice()) {
             ("matches", ..) => {
                 args.splice(..0, target.take().map(|target| *target));
-                if let Some(Expr::Literal(cel_interpreter::common::ast::LiteralValue::String(pattern))) =
-                    args.get(1).map(|last| &last.expr)
-                {
-                    regex::Regex::new(pattern).map_err(|_| "the pattern of matches is not a regular expression")?;
-                }
                 *name = "@matches".into();
             }
             ("distinct", Some(list), _) => wrap(list, "@pairs"),
             ("replace", Some(whole), [old, new, ..]) | ("join", Some(whole), [old @ new]) => {
-                // The copies double the tree at each level of nesting, so only small ones are made.
-                if format!("{old:?}{new:?}").len() > 20_000 {
-                    return Err(format!("the arguments of {name} are too complex"));
-                }
-                whole.expr = call("@places", vec![std::mem::take(whole), new.clone(), old.clone()]);
+                self.price("@places", whole, &[new, old])?;
             }
+            ("split", Some(whole), [separator, ..]) => self.price("@pieces", whole, &[separator])?,
+            ("indexOf" | "lastIndexOf", Some(whole), [part, ..]) => self.price("@windows", whole, &[part])?,
             _ => {}
         }
         // The interpreter recognises the steps of map, filter, all and exists by their shape.

@@ -9,9 +9,12 @@ use cel_interpreter::{
     },
     context::VariableResolver,
 };
+use fleet_shared::budget;
 use serde_json::Value;
 
-use super::budget;
+/// About what one value costs in memory, with its place in a list or a map, and what a map costs beside its values.
+const VALUE_BYTES: usize = 96;
+const MAP_BYTES: usize = 160;
 
 /// The variables that an expression may use.
 pub(super) const NAMES: [&str; 6] = ["object", "oldObject", "request", "matchers", "blocks", "config"];
@@ -44,20 +47,21 @@ impl VariableResolver for Scope<'_> {
     fn resolve<'b>(&'b self, variable: &str) -> Option<CowVal<'b, 'b>> {
         let index = NAMES.iter().position(|name| *name == variable)?;
         let build = || {
-            Some(convert(match variable {
+            convert(match variable {
                 "object" => self.inputs.object,
                 "oldObject" => self.inputs.old_object,
                 _ => self.derived[index].get_or_init(|| (self.inputs.derive)(variable)).as_ref()?,
-            }))
+            })
         };
-        let value = self.values[index].get_or_init(|| budget::uncharged(build)).as_ref()?;
+        let value = self.values[index].get_or_init(|| budget::outside_share(build)).as_ref()?;
         Some(CowVal::Borrowed(value.as_ref()))
     }
 }
 
 /// By hand, because serde would make integers unsigned, and `replicas + 1` an error.
-fn convert(json: &Value) -> Box<dyn Val + '_> {
-    match json {
+fn convert(json: &Value) -> Option<Box<dyn Val + '_>> {
+    budget::spend(VALUE_BYTES + if json.is_object() { MAP_BYTES } else { 0 }).ok()?;
+    Some(match json {
         Value::Null => Box::new(CelNull),
         Value::Bool(truth) => Box::new(CelBool::from(*truth)),
         Value::Number(number) => match number.as_i64() {
@@ -65,10 +69,13 @@ fn convert(json: &Value) -> Box<dyn Val + '_> {
             None => Box::new(CelDouble::from(number.as_f64().unwrap_or_default())),
         },
         Value::String(text) => Box::new(CelString::from(text.as_str())),
-        Value::Array(items) => Box::new(CelList::from(items.iter().map(convert).collect::<Vec<_>>())),
+        Value::Array(items) => Box::new(CelList::from(items.iter().map(convert).collect::<Option<Vec<_>>>()?)),
         Value::Object(fields) => {
-            let entries = fields.iter().map(|(key, field)| (CelMapKey::from(key.as_str()), convert(field)));
-            Box::new(CelMap::from(entries.collect::<HashMap<_, _>>()))
+            let mut entries = HashMap::with_capacity(fields.len());
+            for (key, field) in fields {
+                entries.insert(CelMapKey::from(key.as_str()), convert(field)?);
+            }
+            Box::new(CelMap::from(entries))
         }
-    }
+    })
 }

@@ -1,6 +1,6 @@
 //! Infers the type of an expression, and checks its operators, fields and calls on the way.
 
-use fleet_shared::text::counted;
+use fleet_shared::{budget, text::counted};
 
 use super::{
     Checker,
@@ -25,6 +25,14 @@ impl Checker<'_, '_> {
         scope: &'v Scope<'v>,
     ) -> Value<'v> {
         let here = |kind| Value { offset, kind };
+        let parts = match expression {
+            Expression::List(parts) | Expression::Computed(parts) => parts.len(),
+            Expression::Object(fields) => fields.len(),
+            _ => 0,
+        };
+        if budget::spend(parts * size_of::<(&str, Value<'_>)>()).is_err() {
+            return here(Kind::ANY);
+        }
         match expression {
             Expression::Null => here(Kind::Null),
             Expression::Bool(_) => here(Kind::Of(&Type::Bool)),
@@ -49,10 +57,11 @@ impl Checker<'_, '_> {
         }
     }
 
-    /// `None` only for steps that the parser does not write.
+    /// `None` if the budget runs out.
     fn compute<'v>(&mut self, steps: &'v [Expression<'v>], start: usize, scope: &'v Scope<'v>) -> Option<Value<'v>> {
         let mut stack: Vec<Value<'v>> = Vec::new();
         for step in steps {
+            budget::spend(0).ok()?;
             let value = match *step {
                 Expression::Operation(Operation::Negate, at) => self.unary("-", &Type::Number, stack.pop()?, at),
                 Expression::Operation(Operation::Not, at) => self.unary("!", &Type::Bool, stack.pop()?, at),

@@ -1,5 +1,7 @@
 //! The top-level blocks of a module. Fleet wraps each pipeline in `declare`, so it runs as one.
 
+use fleet_shared::budget;
+
 use super::{
     Checker, Report, cycles,
     declares::{self, Interface},
@@ -13,6 +15,9 @@ use crate::contents::alloy::{
     Block, Stability, Statement, blocks,
     table::{Component, History, Maturity, Releases, Type},
 };
+
+/// About what a block costs in its scope.
+const BLOCK_BYTES: usize = 128;
 
 /// Blocks that configure the whole process.
 const PROCESS_WIDE: [&str; 9] =
@@ -36,7 +41,7 @@ impl Checker<'_, '_> {
         // Definitions go first, so that the types of their exports are known where they are used.
         for wants_declares in [true, false] {
             for (index, block) in scope.blocks.iter().enumerate() {
-                if (block.name == "declare") == wants_declares {
+                if (block.name == "declare") == wants_declares && budget::spend(BLOCK_BYTES).is_ok() {
                     scope.current.set(index);
                     self.duplicate(block, scope);
                     self.block(block, scope, interface);

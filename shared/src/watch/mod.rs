@@ -1,7 +1,10 @@
 //! Follows objects in the cluster without keeping them, so that each user keeps only what it needs.
 
-use std::{borrow::Cow, collections::HashMap, fmt, sync::Arc};
+mod follower;
 
+use std::{borrow::Cow, fmt, sync::Arc};
+
+use follower::{Follower, Timing};
 use futures::{
     StreamExt,
     stream::{self, BoxStream},
@@ -10,10 +13,7 @@ use kube::{
     Api, Client, Resource,
     api::{ApiResource, ObjectMeta},
     core::DynamicResourceScope,
-    runtime::{
-        WatchStreamExt,
-        watcher::{self, Event},
-    },
+    runtime::watcher,
 };
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::value::RawValue;
@@ -31,6 +31,10 @@ impl Key {
     /// The key of the object `name` in `namespace`.
     pub fn new(namespace: &str, name: &str) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    fn of(meta: &ObjectMeta) -> Self {
+        Self::new(meta.namespace.as_deref().unwrap_or_default(), meta.name.as_deref().unwrap_or_default())
     }
 }
 
@@ -55,10 +59,7 @@ impl Stored {
 
     /// The object's namespace and name.
     pub fn key(&self) -> Key {
-        Key::new(
-            self.identity.namespace.as_deref().unwrap_or_default(),
-            self.identity.name.as_deref().unwrap_or_default(),
-        )
+        Key::of(&self.identity)
     }
 }
 
@@ -81,11 +82,15 @@ impl<'de> Deserialize<'de> for Stored {
             name: Option<String>,
             namespace: Option<String>,
             resource_version: Option<String>,
+            uid: Option<String>,
         }
         let json = Box::<RawValue>::deserialize(deserializer)?;
-        let Identity { name, namespace, resource_version } =
+        let Identity { name, namespace, resource_version, uid } =
             serde_json::from_str::<Object>(json.get()).map_err(D::Error::custom)?.metadata;
-        Ok(Self { identity: Box::new(ObjectMeta { name, namespace, resource_version, ..Default::default() }), json })
+        Ok(Self {
+            identity: Box::new(ObjectMeta { name, namespace, resource_version, uid, ..Default::default() }),
+            json,
+        })
     }
 }
 
@@ -132,7 +137,7 @@ pub fn apis(client: &Client, resource: &ApiResource, namespaces: &[String]) -> V
     }
 }
 
-/// Reports every object and every later change. It retries for ever, and logs what fails.
+/// Reports every object and every later change. It retries for ever, logs what fails, and is never wrong for long.
 pub fn changes(
     client: &Client,
     resource: &ApiResource,
@@ -142,13 +147,9 @@ pub fn changes(
     let apis = apis(client, resource, namespaces);
     let mut cold = apis.len();
     let follow = |api| {
-        let (mut tracker, kind) = (Tracker::default(), resource.kind.clone());
-        let events = watcher::watcher(api, config.clone().page_size(250)).default_backoff();
-        let changes = events.flat_map(move |event| {
-            let logged = event.inspect_err(|error| tracing::warn!(kind, %error, "cannot watch; trying again"));
-            stream::iter(logged.map(|event| tracker.translate(event)).unwrap_or_default())
-        });
-        changes.boxed()
+        let follower = Follower::new(api, &resource.kind, config.clone(), Timing::USUAL);
+        let batches = stream::unfold(follower, async |mut follower| Some((follower.next().await, follower)));
+        batches.flat_map(stream::iter).boxed()
     };
     let keep = move |change: &Change| {
         let warm = matches!(change, Change::Warm);
@@ -156,38 +157,4 @@ pub fn changes(
         std::future::ready(!warm || cold == 0)
     };
     stream::select_all(apis.into_iter().map(follow)).filter(keep).boxed()
-}
-
-/// Finds the objects that went while the watch was broken: those that a new list does not have.
-#[derive(Default)]
-struct Tracker {
-    lists: u32,
-    last_listed: HashMap<Key, u32>,
-    warm: bool,
-}
-
-impl Tracker {
-    fn translate(&mut self, event: Event<Stored>) -> Vec<Change> {
-        match event {
-            Event::Init => {
-                self.lists += 1;
-                Vec::new()
-            }
-            Event::InitApply(object) | Event::Apply(object) => {
-                let entry = self.last_listed.entry(object.key());
-                let key = entry.key().clone();
-                entry.insert_entry(self.lists);
-                vec![Change::Applied(key, object)]
-            }
-            Event::Delete(object) => {
-                self.last_listed.remove(&object.key());
-                vec![Change::Removed(object.key())]
-            }
-            Event::InitDone => {
-                let gone =
-                    self.last_listed.extract_if(|_, list| *list != self.lists).map(|(key, _)| Change::Removed(key));
-                gone.chain((!std::mem::replace(&mut self.warm, true)).then_some(Change::Warm)).collect()
-            }
-        }
-    }
 }
