@@ -4,7 +4,13 @@ use std::time::Duration;
 
 use fleet_shared::startup::metrics::Metrics;
 
-use crate::{cluster::Cluster, controls::Controls, fleet::Fleet, pipelines::plan::Options, tally::Tally};
+use crate::{
+    cluster::Cluster,
+    controls::Controls,
+    fleet::Fleet,
+    metrics::WorkMetrics,
+    settings::{self, Options},
+};
 
 /// The connections, controls and settings of a leader.
 #[derive(Clone)]
@@ -24,12 +30,17 @@ pub struct Context {
     /// Where to register metrics.
     pub metrics: Metrics,
     /// The metrics that all reconcilers share.
-    pub tally: Tally,
+    pub tally: WorkMetrics,
 }
 
 impl Context {
     /// The longest wait before a failed write is tried again.
     pub fn longest_backoff(&self) -> Duration {
-        self.resync.clamp(Duration::from_secs(2), Duration::from_secs(60))
+        settings::longest_backoff(self.resync)
+    }
+
+    /// The field keeps its first name, because it is public.
+    pub(crate) fn work(&self) -> &WorkMetrics {
+        &self.tally
     }
 }

@@ -4,6 +4,8 @@
 //! Fleet's, a pure plan gives the difference, and a shared budget paces the calls.
 
 pub mod attributes;
+mod claims;
+mod clock;
 pub mod cluster;
 pub mod commands;
 pub mod context;
@@ -14,10 +16,18 @@ pub mod fleet;
 pub mod interned;
 pub mod leader;
 pub mod mesh;
+pub mod metrics;
 pub mod pipelines;
+mod reason;
+mod reconcile;
 pub mod run;
 pub mod setback;
+pub mod settings;
+#[cfg(test)]
+mod simulation;
 pub mod sources;
+mod stack;
+mod supervisor;
 pub mod tally;
 pub mod tenants;
 pub mod traces;

@@ -11,13 +11,17 @@ use fleet_shared::{
 use futures::StreamExt;
 use jiff::Timestamp;
 
-use crate::cluster::{Cluster, Object, Outbox, Write};
+use crate::{
+    cluster::{Cluster, Object, Outbox, Write},
+    reason::Reason,
+};
 
 type Policy = Object<TenantPolicySpec, TenantPolicyStatus>;
 
 /// Keeps the status of every TenantPolicy current for as long as it is polled.
 pub async fn run(cluster: Cluster) {
-    let (mut changes, mut outbox) = (cluster.watch(Kind::TenantPolicy), Outbox::new(&cluster, Kind::TenantPolicy, 2));
+    let mut changes = cluster.watch(Kind::TenantPolicy);
+    let mut outbox = Outbox::new(&cluster, Kind::TenantPolicy, 2);
     let mut policies = BTreeMap::new();
     loop {
         tokio::select! {
@@ -31,14 +35,19 @@ pub async fn run(cluster: Cluster) {
             _ = outbox.next() => {}
         }
         for policy in policies.values().flatten() {
-            Write::status_if_changed(&policy.status, &status(policy)).map(|write| outbox.send(&policy.meta, write));
+            if let Some(write) = Write::status_if_changed(&policy.status, &status(policy)) {
+                outbox.send(&policy.meta, write);
+            }
         }
     }
 }
 
 fn status(policy: &Policy) -> TenantPolicyStatus {
     let fault = fault(&policy.spec).err();
-    let (reason, message) = fault.as_deref().map_or(("Valid", "the policy can be enforced"), |why| ("ParseError", why));
+    let (reason, message) = match &fault {
+        Some(why) => (Reason::ParseError.name(), why.as_str()),
+        None => (Reason::Valid.name(), "the policy can be enforced"),
+    };
     let conditions = Conditions::after(&policy.status.conditions, policy.meta.generation, Timestamp::now());
     let conditions =
         conditions.with(READY, fault.is_none(), reason, message).with("Valid", fault.is_none(), reason, message);

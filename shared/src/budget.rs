@@ -13,6 +13,8 @@ use rustix::time::{ClockId, clock_gettime};
 
 /// Reading the clock costs more than a small payment is worth, so only one in this many does.
 const PAYMENTS_PER_LOOK: u32 = 64;
+/// Reading the CPU time takes a system call, so work that is over this soon is booked by the wall.
+const BRIEF: Duration = Duration::from_micros(200);
 
 /// How much may be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +61,7 @@ struct Meter {
     share_pays: bool,
     /// The thread's CPU time when it was last booked.
     booked: Duration,
+    booked_at: Instant,
     /// No time limit can be reached before this, which is much cheaper to compare with.
     next_look: Instant,
     payments: u32,
@@ -88,13 +91,21 @@ impl Budget {
             fn drop(&mut self) {
                 if let Some(mut meter) = METER.replace(self.1.take()) {
                     // Work that has ended in time for its last payment is not late.
-                    meter.whole.time += cpu_time().saturating_sub(meter.booked);
+                    meter.whole.time += meter.unbooked();
                     *self.0 = meter.whole;
                 }
             }
         }
-        let next_look = Instant::now() + self.time_left();
-        let meter = Meter { whole: *self, share: None, share_pays: false, booked: cpu_time(), next_look, payments: 0 };
+        let booked_at = Instant::now();
+        let meter = Meter {
+            whole: *self,
+            share: None,
+            share_pays: false,
+            booked: cpu_time(),
+            booked_at,
+            next_look: booked_at + self.time_left(),
+            payments: 0,
+        };
         let _restore = Restore(self, METER.replace(Some(meter)));
         work()
     }
@@ -131,17 +142,23 @@ impl Meter {
         self.whole.overrun.or(self.paying_share().and_then(|share| share.overrun)).map_or(Ok(()), Err)
     }
 
+    fn unbooked(&self) -> Duration {
+        let on_the_wall = self.booked_at.elapsed();
+        if on_the_wall < BRIEF { on_the_wall } else { cpu_time().saturating_sub(self.booked) }
+    }
+
     fn book_time(&mut self, elsewhere: Duration) {
         let now = cpu_time();
         let used = now.saturating_sub(self.booked) + elsewhere;
         self.booked = now;
+        self.booked_at = Instant::now();
         self.whole.add_time(used);
         let mut left = self.whole.time_left();
         if let Some(share) = self.paying_share() {
             share.add_time(used);
             left = left.min(share.time_left());
         }
-        self.next_look = Instant::now() + left;
+        self.next_look = self.booked_at + left;
     }
 
     fn look_at_clock(&mut self) {
@@ -151,6 +168,10 @@ impl Meter {
     }
 
     fn require(&mut self, bytes: usize) -> Result<(), Overrun> {
+        if self.share.is_none() {
+            self.whole.require(bytes);
+            return self.whole.overrun.map_or(Ok(()), Err);
+        }
         if let Some(share) = self.paying_share() {
             share.require(bytes);
         }

@@ -1,194 +1,227 @@
-//! Where one collector ID stands, given its objects, Fleet, the controls and what has been tried.
+//! Where one collector ID stands: what its objects want, weighed against what is known for sure and against the gate.
 
-use std::time::Duration;
-
-use fleet_shared::resources::{DeletionPolicy, Kind, OwnerKind, keys::COLLECTOR_FINALIZER};
+use fleet_shared::resources::Kind;
 use jiff::Timestamp;
-use tokio::time::Instant;
 
 use super::{
+    claiming,
     collector::CollectorObject,
-    estate::Estate,
+    history::{Absence, History},
+    objects::Objects,
     queue::Job,
-    resolve::{Resolution, resolve, withdrawal},
-    slot::Slot,
-    status::Report,
+    resolve::{Basis, Resolution, resolve_from, withdrawal},
 };
 use crate::{
-    controls::{self, Clearance},
-    fleet::{Op, RemoteCollector, snapshot::Listing},
+    claims::{Claims, Record},
+    fleet::{Op, RemoteCollector, snapshot::LAG},
     interned::Text,
-    pipelines::plan::Options,
-    setback::{Repairs, Setback},
+    reason::Reason,
+    reconcile::{self, Closed, Purpose, Wake},
+    setback::Setback,
 };
 
-/// Everything that an assessment reads.
-pub(super) struct View<'a> {
-    pub(super) estate: &'a Estate,
-    pub(super) listing: &'a Listing<RemoteCollector>,
-    pub(super) controls: &'a controls::State,
-    pub(super) options: &'a Options,
-    pub(super) resync: Duration,
+pub(super) type View<'a> = reconcile::View<'a, RemoteCollector>;
+
+/// How much is known of what a collector needs.
+#[derive(Debug)]
+pub(super) enum Finding<'a> {
+    /// Too little to change anything, its claims included.
+    Unknown,
+    /// Fleet does not have it.
+    Absent,
+    /// Its object is going, and Fleet is to stay as it is.
+    Orphaned,
+    /// Our keys are to come off it.
+    Withdrawal(&'a RemoteCollector),
+    Live(&'a RemoteCollector, Resolution),
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Assessment<'a> {
     pub(super) owner: Option<&'a CollectorObject>,
-    pub(super) remote: Option<&'a RemoteCollector>,
-    /// For a live, registered collector.
-    pub(super) resolution: Option<Resolution>,
-    /// The write that may be made now.
-    pub(super) job: Option<Job>,
-    /// What keeps Fleet from being as it should.
-    pub(super) setback: Option<Setback>,
+    pub(super) finding: Finding<'a>,
     /// Whether Fleet is known to need no write.
-    pub(super) done: bool,
-    /// Since when a deletion that would change Fleet has been pending.
-    pub(super) doomed: Option<Timestamp>,
-    /// When to look again.
-    pub(super) again: Option<Instant>,
+    pub(super) is_done: bool,
+    /// What keeps it from being done, if that is worth a write to status.
+    pub(super) setback: Option<Setback>,
+    /// The call that may be made now.
+    pub(super) need: Option<(Job, Purpose)>,
+    pub(super) wake: Wake,
 }
 
-impl<'a> View<'a> {
-    pub(super) fn orphans(&self, collector: &CollectorObject) -> bool {
-        collector.deletion_policy.unwrap_or(self.options.deletion_policy) == DeletionPolicy::Orphan
+impl Assessment<'_> {
+    pub(super) fn resolution(&self) -> Option<&Resolution> {
+        match &self.finding {
+            Finding::Live(_, resolution) => Some(resolution),
+            _ => None,
+        }
+    }
+}
+
+/// One collector ID, and all that its assessment reads. What that finds borrows only from the objects and the view.
+#[derive(Clone, Copy)]
+pub(super) struct Case<'a, 'c> {
+    pub(super) id: &'c Text,
+    pub(super) history: &'c History,
+    pub(super) is_calling: bool,
+    pub(super) objects: &'a Objects,
+    pub(super) claims: &'c Claims,
+    pub(super) view: &'a View<'a>,
+}
+
+/// A deletion, of an object or of what a vanished one has left.
+#[derive(Clone, Copy)]
+pub(super) struct Departure {
+    pub(super) since: Timestamp,
+    /// Whether its own policy leaves Fleet as it is.
+    pub(super) orphans: bool,
+}
+
+impl<'a, 'c> Case<'a, 'c> {
+    pub(super) fn owner(&self) -> Option<&'a CollectorObject> {
+        self.objects.collectors.get(self.history.owner()?).map(Box::as_ref)
     }
 
-    pub(super) fn assess(&self, id: &Text, slot: &Slot) -> Assessment<'a> {
-        let owner = slot.owner.as_ref().and_then(|key| self.estate.collectors.get(key)).map(Box::as_ref);
-        let mut found =
-            Assessment { owner, remote: self.listing.items.get(id).map(AsRef::as_ref), ..Assessment::default() };
-        let (leaving, orphan) = match (owner, &slot.journaled) {
-            (Some(owner), _) if !owner.readable => return found,
-            (Some(owner), _) => (self.controls.doomed_since(&owner.meta), self.orphans(owner)),
-            (None, Some(journaled)) => (journaled.abandoned, journaled.orphan),
-            (None, None) => return Assessment { done: !slot.calling, ..found },
-        };
-        found.doomed = leaving.filter(|_| !orphan);
-        let clearance = leaving.map(|since| if orphan { Clearance::Orphan } else { self.controls.clearance(since) });
-        // Its namespace is being deleted. Its policies may go first, which must not strip it.
-        if leaving.is_some() && owner.is_some_and(|owner| owner.meta.deleted.is_none()) {
-            return found;
-        }
-        if clearance == Some(Clearance::Orphan) {
-            return Assessment { done: true, ..found };
-        }
-        let failure = || slot.rare.as_ref().and_then(|rare| rare.failure.clone());
-        let needs_list = slot.rare.as_ref().and_then(|rare| rare.needs_list);
-        if slot.calling {
-            return Assessment { setback: failure(), ..found };
-        }
-        if self.listing.listed_at.is_none() || needs_list.is_some_and(|moment| !self.listing.covers(moment)) {
-            // An object that Fleet is known to have stays Ready while Fleet cannot be listed.
-            let unsettled = owner.is_some_and(|owner| {
-                leaving.is_some() || owner.recorded.applied_generation != Some(owner.meta.generation)
-            });
-            let unlisted = self.listing.error.as_ref().filter(|_| unsettled || needs_list.is_some());
-            return Assessment {
-                setback: unlisted.map(|error| call_failure(error, leaving.is_some())).or_else(failure),
-                ..found
-            };
-        }
+    pub(super) fn record(&self) -> Option<&'c Record> {
+        self.claims.ask(self.id)
+    }
 
-        let owned = slot.owned(owner);
-        let (ops, whole, repair) = match (found.remote, owner.filter(|_| leaving.is_none())) {
-            (None, _) => return Assessment { done: true, ..found },
-            (Some(remote), None) => (withdrawal(owned.iter(), remote), false, false),
-            (Some(remote), Some(owner)) => {
-                let resolution =
-                    found.resolution.insert(resolve(self.estate, owner, remote, &owned, self.options.report_drift));
-                (resolution.ops.clone(), resolution.profile_differs, resolution.is_repair())
+    pub(super) fn departure(&self) -> Option<Departure> {
+        let Some(owner) = self.owner() else {
+            let holder = self.record()?.holder().filter(|holder| self.view.options.sees(&holder.key.namespace))?;
+            return Some(Departure { since: holder.gone_since?, orphans: holder.orphan });
+        };
+        let since = self.view.controls.doomed_since(&owner.meta).filter(|_| owner.readable)?;
+        Some(Departure { since, orphans: self.view.options.orphans(owner.deletion_policy) })
+    }
+
+    /// The generation of the owner whose name and switch Fleet is known to have had.
+    pub(super) fn applied_generation(&self) -> i64 {
+        let stored = self.owner().map_or(0, |owner| owner.recorded.applied_generation);
+        stored.max(self.history.applied_generation)
+    }
+
+    pub(super) fn assess(&self) -> Assessment<'a> {
+        let owner = self.owner();
+        let departure = self.departure();
+        let is_left_alone = match owner {
+            // Its namespace is being deleted. Its policies may go first, which must not strip it.
+            Some(owner) => !owner.readable || (departure.is_some() && owner.meta.deleted.is_none()),
+            None => departure.is_none(),
+        };
+        if is_left_alone {
+            return self.unknown(None, Wake::Nothing);
+        }
+        if !self.claims.is_open() {
+            let setback = self.claims.obstacle().filter(|_| self.is_unsettled()).map(unreadable_claims);
+            return self.unknown(setback, Wake::Nothing);
+        }
+        let attempts = &self.history.trouble().attempts;
+        if self.is_calling {
+            return self.unknown(attempts.failure().cloned(), Wake::Nothing);
+        }
+        if departure.is_some_and(|departure| departure.orphans || self.view.is_orphaned(departure.since)) {
+            return self.done(Finding::Orphaned);
+        }
+        if self.view.listing.listed_at.is_none() || attempts.is_in_doubt(self.view) {
+            return self.await_list(Wake::NextList);
+        }
+        match self.view.listing.items.get(self.id) {
+            Some(remote) => self.assess_listed(remote),
+            None => self.assess_unlisted(),
+        }
+    }
+
+    fn assess_unlisted(&self) -> Assessment<'a> {
+        match self.history.trouble().absence {
+            None | Some(Absence::Confirmed) => self.done(Finding::Absent),
+            Some(Absence::EmptyLists(since)) if self.view.listing.covers(since + LAG) => {
+                let read = Job { ops: Vec::new(), whole: true, cohort: 0 };
+                let assessment = self.call(Finding::Unknown, read, Purpose::Read);
+                Assessment { wake: assessment.wake.or(Wake::NextList), ..assessment }
             }
-        };
-        match clearance {
-            _ if ops.is_empty() && !whole => Assessment { done: true, ..found },
-            Some(Clearance::Held(held)) => Assessment { setback: Some(held), ..found },
-            Some(Clearance::Settling) => found,
-            _ => self.write(slot, ops, whole, repair, found),
+            Some(Absence::Unlisted(since) | Absence::EmptyLists(since)) => self.await_list(Wake::ListAt(since + LAG)),
         }
     }
 
-    fn write(&self, slot: &Slot, ops: Vec<Op>, whole: bool, repair: bool, found: Assessment<'a>) -> Assessment<'a> {
-        let off = || {
-            Setback::waiting("CollectorControllerOff", "attributes reach Fleet only with --enable-collector-controller")
-        };
-        if let Some(barred) =
-            self.controls.freeze().or_else(|| self.estate.switched_off.contains(&Kind::Collector).then(off))
-        {
-            return Assessment { setback: Some(barred), ..found };
+    fn assess_listed(&self, remote: &'a RemoteCollector) -> Assessment<'a> {
+        let owner = self.owner();
+        let written = self.history.written.as_ref().map(|values| values.as_slice());
+        let owned = claiming::owned(self.record(), written, owner);
+        if let Some(departure) = self.departure() {
+            let ops = withdrawal(owned.iter(), remote);
+            return self.write(Finding::Withdrawal(remote), ops, false, Purpose::Deletion(departure.since));
         }
-        let Some(rare) = &slot.rare else { return Assessment { job: Some(Job { ops, whole, cohort: 0 }), ..found } };
-        if let Some(until) = rare.repairs.paused_until(self.resync).filter(|_| repair) {
-            return Assessment { setback: Some(Repairs::contested()), again: Some(until), ..found };
-        }
-        // A bulk operation on such a key may do nothing and say nothing; the lists would show that.
-        let unconfirmed = repair && rare.repairs.streak(self.resync) > 0 && has_odd_key(&ops);
-        let again = rare.again.filter(|again| *again > Instant::now());
-        let job = Job { ops, whole: whole || rare.whole || unconfirmed, cohort: rare.cohort };
-        Assessment { job: again.is_none().then_some(job), setback: rare.failure.clone(), again, ..found }
+        let Some(owner) = owner else { return self.unknown(None, Wake::Nothing) };
+
+        let basis = Basis { owned: &owned, applied_generation: self.applied_generation() };
+        let resolution = resolve_from(self.objects, owner, remote, basis, self.view.options.report_drift);
+        let ops = resolution.ops.clone();
+        let has_profile = resolution.profile_differs;
+        let purpose = if resolution.is_repair() { Purpose::Repair } else { Purpose::Change };
+        self.write(Finding::Live(remote, resolution), ops, has_profile, purpose)
     }
+
+    fn write(&self, finding: Finding<'a>, ops: Vec<Op>, has_profile: bool, purpose: Purpose) -> Assessment<'a> {
+        if ops.is_empty() && !has_profile {
+            return self.done(finding);
+        }
+        let trouble = self.history.trouble();
+        // A bulk operation on such a key may do nothing and say nothing; the lists would show that.
+        let had_no_effect =
+            purpose == Purpose::Repair && trouble.attempts.was_repaired_lately(self.view) && has_odd_key(&ops);
+        let job = Job { ops, whole: has_profile || trouble.needs_whole || had_no_effect, cohort: trouble.cohort };
+        self.call(finding, job, purpose)
+    }
+
+    fn call(&self, finding: Finding<'a>, job: Job, purpose: Purpose) -> Assessment<'a> {
+        if purpose != Purpose::Read && self.objects.switched_off.contains(&Kind::Collector) {
+            let off = Reason::CollectorControllerOff
+                .waiting("attributes reach Fleet only with --enable-collector-controller");
+            return Assessment { finding, ..self.unknown(Some(off), Wake::Nothing) };
+        }
+        let attempts = &self.history.trouble().attempts;
+        match self.view.gate(purpose, attempts) {
+            Ok(()) => Assessment {
+                finding,
+                need: Some((job, purpose)),
+                ..self.unknown(attempts.failure().cloned(), Wake::Nothing)
+            },
+            Err(Closed { setback, until }) => {
+                Assessment { finding, ..self.unknown(setback, until.map_or(Wake::Nothing, Wake::At)) }
+            }
+        }
+    }
+
+    /// Whether the owner's status has yet to say that Fleet has what it asks for.
+    fn is_unsettled(&self) -> bool {
+        self.owner().is_some_and(|owner| {
+            owner.meta.deleted.is_some() || owner.recorded.settled_generation != owner.meta.generation
+        })
+    }
+
+    /// An object that Fleet is known to have stays Ready while Fleet cannot be listed.
+    fn await_list(&self, wake: Wake) -> Assessment<'a> {
+        let attempts = &self.history.trouble().attempts;
+        let error = self.view.listing.error.as_ref().filter(|_| self.is_unsettled() || attempts.is_in_doubt(self.view));
+        let setback = error.map(|error| Setback::of_call(error, self.departure().is_some()));
+        self.unknown(setback.or_else(|| attempts.failure().cloned()), wake)
+    }
+
+    fn unknown(&self, setback: Option<Setback>, wake: Wake) -> Assessment<'a> {
+        Assessment { owner: self.owner(), finding: Finding::Unknown, is_done: false, setback, need: None, wake }
+    }
+
+    fn done(&self, finding: Finding<'a>) -> Assessment<'a> {
+        Assessment { finding, is_done: true, ..self.unknown(None, Wake::Nothing) }
+    }
+}
+
+pub(super) fn unreadable_claims(why: &str) -> Setback {
+    Reason::Starting.failed(format!("cannot read the claims, so attributes are left alone: {why}"))
 }
 
 /// Whether an operation names a key that Fleet's path syntax may not be able to spell.
 pub(super) fn has_odd_key(ops: &[Op]) -> bool {
     ops.iter().any(|op| op.key().contains(['.', '/']))
-}
-
-pub(super) fn call_failure(error: &impl std::fmt::Display, deleting: bool) -> Setback {
-    if deleting { Setback::deletion_failed(error) } else { Setback::failed("SyncFailed", error) }
-}
-
-impl Resolution {
-    /// Whether all that there is to do is to undo someone else's change.
-    pub(super) fn is_repair(&self) -> bool {
-        !self.drifted.is_empty() && self.ops.iter().all(|op| self.drifted.contains(op.key()))
-    }
-
-    /// Why the collector is not as its object says, although nothing is left to write.
-    fn shortfall(&self) -> Option<Setback> {
-        let own = self.skipped.iter().find(|(skipped, _)| skipped.kind == OwnerKind::Collector);
-        let refused = own.map(|(skipped, why)| {
-            Setback::stalled("ValidationError", format!("{} is not set, because {why}", skipped.key))
-        });
-        refused.or_else(|| {
-            self.drifted.first().map(|key| {
-                Setback::waiting("Drifted", format!("{key} was changed in Fleet, and --drift=report leaves it so"))
-            })
-        })
-    }
-}
-
-impl Assessment<'_> {
-    /// What the owner's status should say; `None` while a write is simply on its way.
-    pub(super) fn report(&self) -> Option<Report<'_>> {
-        let collector = self.owner.filter(|owner| owner.readable)?;
-        let (setback, registered, facts) = match (self.remote, &self.resolution) {
-            _ if !self.done => {
-                (Some(self.setback.clone()?), collector.recorded.registered || self.remote.is_some(), None)
-            }
-            _ if collector.meta.deleted.is_some() => return None,
-            (Some(remote), Some(resolution)) => {
-                (resolution.shortfall(), true, Some((remote, &resolution.assignments[..])))
-            }
-            _ => (
-                Some(Setback::waiting(
-                    "NotRegistered",
-                    "Fleet does not list this ID; the attributes follow when the collector registers",
-                )),
-                false,
-                None,
-            ),
-        };
-        Some(Report { collector, setback, registered, facts })
-    }
-
-    /// Whether the owner's finalizer is to be added (true) or removed (false).
-    pub(super) fn finalizer_change(&self) -> Option<bool> {
-        let meta = &self.owner.filter(|owner| owner.readable)?.meta;
-        match (meta.deleted.is_some(), meta.has(COLLECTOR_FINALIZER)) {
-            (false, false) => Some(true),
-            (true, true) if self.done => Some(false),
-            _ => None,
-        }
-    }
 }

@@ -5,14 +5,14 @@ use fleet_shared::{
     watch::Key,
 };
 
-use super::status::Recorded;
+use super::recorded::Recorded;
 use crate::{
     cluster::{Document, Meta, Object},
     interned::{Attributes, Text},
 };
 
 /// One attribute, and the object that supplies it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Assignment {
     /// The key.
     pub key: Text,
@@ -92,7 +92,7 @@ impl CollectorObject {
             deletion_policy: spec.deletion_policy,
             owners,
             readable: true,
-            recorded: Recorded::of(status),
+            recorded: Recorded::of(spec, status),
         }
     }
 

@@ -16,6 +16,7 @@ use fleet_shared::{
 use super::selector::{Selector, Subject};
 use crate::{
     interned::{Attributes, Text},
+    reason::Reason,
     sources::{Record, Records},
 };
 
@@ -55,14 +56,15 @@ pub struct Sync {
     pub keys: Vec<Text>,
     /// The records; `None` while they are unknown.
     pub records: Option<Arc<Records>>,
+    /// Whether they are the source's whole answer, and not just the part that status held.
+    pub is_whole_answer: bool,
 }
 
 impl Sync {
     /// Parses the sync `key`, with the result that its status holds if that is whole.
     pub fn new(key: &Key, spec: &ExternalAttributeSyncSpec, status: &ExternalAttributeSyncStatus) -> Self {
-        let truncated =
-            conditions::find(&status.conditions, "Truncated").is_some_and(|truncated| truncated.status == "True");
-        let whole = !truncated && (status.last_success_time.is_some() || !status.owned_keys.is_empty());
+        let whole =
+            !Self::is_truncated(status) && (status.last_success_time.is_some() || !status.owned_keys.is_empty());
         let records = status.owned_keys.iter().map(|owned| {
             (owned.collector_id.as_str().into(), Record { attributes: owned.attributes.iter().collect(), count: 1 })
         });
@@ -71,7 +73,14 @@ impl Sync {
             selector: (&spec.selector).into(),
             keys: spec.mapping.attribute_fields.keys().map(|key| key.as_str().into()).collect(),
             records: whole.then(|| Arc::new(records.collect())),
+            is_whole_answer: false,
         }
+    }
+
+    /// Whether a status lists only some of the records that were in use.
+    pub(super) fn is_truncated(status: &ExternalAttributeSyncStatus) -> bool {
+        let truncated = conditions::find(&status.conditions, Reason::Truncated.name());
+        truncated.is_some_and(|truncated| truncated.status == "True")
     }
 }
 

@@ -1,23 +1,38 @@
 //! Makes collectors' remote attributes match Collectors, policies and syncs.
 //!
-//! `estate` holds the objects, `resolve` says what one collector should have, `queue` groups equal
-//! changes into batches, and `engine` drives them.
+//! `resolve` says what one collector should have, and `assess` whether that may happen now. `core` joins the four parts
+//! that keep track: `collectors`, `batches`, `policies` and `syncs`.
 
 mod assess;
-mod calls;
+mod batch;
+mod batches;
+mod claiming;
 pub mod collector;
-mod engine;
+mod collectors;
+mod core;
 pub mod estate;
-mod feeds;
-mod intake;
-mod journal;
+mod harvest;
+mod history;
 pub mod layers;
-mod overview;
+pub mod objects;
+mod performer;
+mod policies;
 pub mod queue;
+mod reach;
+mod recorded;
 mod reporting;
 pub mod resolve;
+mod retry;
 pub mod selector;
-mod slot;
 mod status;
+mod sync_status;
+mod syncs;
+mod task;
 
-pub use engine::run;
+pub use performer::run;
+#[cfg(test)]
+pub(crate) use {
+    batch::{Batch, Request},
+    core::Attributes,
+    task::{Done, Task},
+};

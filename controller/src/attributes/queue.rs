@@ -59,17 +59,12 @@ impl Queue {
         if self.waiting.get(id).map(Arc::as_ref) == job.as_ref() {
             return;
         }
-        if let Some(old) = self.waiting.remove(id)
-            && let Some(group) = self.groups.get_mut(&old)
-            && group.ids.remove(id)
-            && group.ids.is_empty()
-        {
-            self.order.remove(&group.place);
-            self.groups.remove(&old);
-        }
+        self.remove(id);
         let Some(job) = job else { return };
-        let job =
-            self.groups.get_key_value(&job).map_or_else(|| Arc::new(job.clone()), |(shared, _)| Arc::clone(shared));
+        let job = match self.groups.get_key_value(&job) {
+            Some((shared, _)) => Arc::clone(shared),
+            None => Arc::new(job),
+        };
         let group = self.groups.entry(Arc::clone(&job)).or_insert_with(|| {
             self.clock += 1;
             self.order.insert(self.clock, Arc::clone(&job));
@@ -79,15 +74,27 @@ impl Queue {
         self.waiting.insert(id.clone(), job);
     }
 
+    fn remove(&mut self, id: &Text) {
+        let Some(job) = self.waiting.remove(id) else { return };
+        let Some(group) = self.groups.get_mut(&job) else { return };
+        group.ids.remove(id);
+        if group.ids.is_empty() {
+            self.order.remove(&group.place);
+            self.groups.remove(&job);
+        }
+    }
+
     /// Takes the next batch. The newest group and the oldest take turns, so a person's edit goes
     /// ahead of a backlog, and the backlog still advances.
     pub fn take(&mut self) -> Option<(Arc<Job>, Vec<Text>)> {
         let end = if self.newest_next { self.order.last_key_value() } else { self.order.first_key_value() };
         let job = Arc::clone(end?.1);
         self.newest_next = !self.newest_next;
-        let ids: Vec<Text> =
-            self.groups.get(&job)?.ids.iter().take(if job.whole { 1 } else { self.limit }).cloned().collect();
-        ids.iter().for_each(|id| self.set(id, None));
+        let size = if job.whole { 1 } else { self.limit };
+        let ids: Vec<Text> = self.groups.get(&job)?.ids.iter().take(size).cloned().collect();
+        for id in &ids {
+            self.remove(id);
+        }
         Some((job, ids))
     }
 
@@ -97,6 +104,12 @@ impl Queue {
             .iter()
             .map(|(job, group)| if job.whole { 2 * group.ids.len() } else { group.ids.len().div_ceil(self.limit) })
             .sum()
+    }
+
+    /// Gives back the memory of a backlog that has gone.
+    pub(super) fn shrink(&mut self) {
+        self.waiting.shrink_to_fit();
+        self.groups.shrink_to_fit();
     }
 
     /// How many collectors wait.

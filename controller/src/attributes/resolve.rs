@@ -7,7 +7,8 @@ use fleet_shared::{
 
 use super::{
     collector::{Assignment, CollectorObject},
-    estate::Estate,
+    layers::{Layers, Sync},
+    objects::Objects,
     selector::Subject,
 };
 use crate::{
@@ -47,114 +48,132 @@ pub struct Resolution {
     pub profile_differs: bool,
 }
 
+/// What is known to be ours on a collector before it is resolved.
+#[derive(Clone, Copy)]
+pub(super) struct Basis<'a> {
+    pub(super) owned: &'a [Assignment],
+    /// The generation whose name and switch Fleet has had.
+    pub(super) applied_generation: i64,
+}
+
+/// Collects the offers for one collector.
+struct Offers<'a> {
+    list: Vec<Offer>,
+    owned: &'a [Assignment],
+}
+
+impl Offers<'_> {
+    fn values(&mut self, attributes: &Attributes, kind: OwnerKind, owner: &Text) {
+        for (key, value) in attributes.iter().cloned() {
+            self.list.push(Offer::Value(Assignment { key, value, kind, owner: owner.clone() }));
+        }
+    }
+
+    fn hold_owned(&mut self, is_held: impl Fn(&Assignment) -> bool) {
+        self.list.extend(self.owned.iter().filter(|ours| is_held(ours)).map(|ours| Offer::Hold(ours.key.clone())));
+    }
+
+    fn sync(&mut self, sync: &Sync, subject: Subject<'_>) {
+        let kind = OwnerKind::ExternalAttributeSync;
+        match (sync.selector.selects(subject), &sync.records) {
+            (Some(false), _) => {}
+            (Some(true), Some(records)) => match records.get(subject.id) {
+                Some(record) => self.values(&record.attributes, kind, &sync.owner),
+                None if sync.is_whole_answer => {}
+                // Status may have lost the record, and only the source can tell.
+                None => self.hold_owned(|ours| ours.kind == kind && ours.owner == sync.owner),
+            },
+            _ => self.list.extend(sync.keys.iter().cloned().map(Offer::Hold)),
+        }
+    }
+
+    fn policies(&mut self, layers: &Layers, subject: Subject<'_>) {
+        let mut last_resort = Vec::new();
+        for (policy, is_certain) in layers.policies_for(subject) {
+            if is_certain {
+                self.values(&policy.attributes, OwnerKind::RemoteAttributePolicy, &policy.owner);
+            } else {
+                self.hold_owned(|ours| ours.owner == policy.owner);
+                last_resort.extend(policy.attributes.iter().map(|(key, _)| Offer::Hold(key.clone())));
+            }
+        }
+        self.list.extend(last_resort);
+    }
+}
+
 /// Every offer for a collector, strongest first: syncs by name, its own spec, then policies.
 pub fn offers(
-    estate: &Estate,
+    objects: &Objects,
     collector: &CollectorObject,
     remote: &RemoteCollector,
     owned: &[Assignment],
 ) -> Vec<Offer> {
-    let (subject, layers) = (
-        Subject { id: &collector.id, local: Some(&remote.local_attributes) },
-        estate.layers.get(&collector.meta.key.namespace),
-    );
-    let values = |offers: &mut Vec<Offer>, attributes: &Attributes, kind, owner: &Text| {
-        offers.extend(
-            attributes
-                .iter()
-                .cloned()
-                .map(|(key, value)| Offer::Value(Assignment { key, value, kind, owner: owner.clone() })),
-        );
-    };
+    let subject = Subject { id: &collector.id, local: Some(&remote.local_attributes) };
+    let layers = objects.layers.get(&collector.meta.key.namespace);
     // The Go operator's ownerName can be wrong, so an unknown object holds all the keys of its kind.
-    let held_for = |kind: Kind, owner_kind| {
-        let unknown = estate.switched_off.contains(&kind)
-            || layers.is_some_and(|layers| layers.unreadable.iter().any(|(broken, _)| *broken == kind));
-        owned.iter().filter(move |ours| unknown && ours.kind == owner_kind).map(|ours| Offer::Hold(ours.key.clone()))
+    let is_unknown = |kind: Kind| {
+        let has_unreadable = |layers: &Layers| layers.unreadable.iter().any(|(broken, _)| *broken == kind);
+        objects.switched_off.contains(&kind) || layers.is_some_and(has_unreadable)
     };
 
-    let mut offers = Vec::with_capacity(8);
-    offers.extend(held_for(Kind::ExternalAttributeSync, OwnerKind::ExternalAttributeSync));
+    let mut offers = Offers { list: Vec::with_capacity(8), owned };
+    if is_unknown(Kind::ExternalAttributeSync) {
+        offers.hold_owned(|ours| ours.kind == OwnerKind::ExternalAttributeSync);
+    }
     for sync in layers.into_iter().flat_map(|layers| layers.syncs.values()) {
-        match (sync.selector.selects(subject), &sync.records) {
-            (Some(false), _) => {}
-            (Some(true), Some(records)) => {
-                if let Some(record) = records.get(subject.id) {
-                    values(&mut offers, &record.attributes, OwnerKind::ExternalAttributeSync, &sync.owner);
-                }
-            }
-            _ => offers.extend(sync.keys.iter().cloned().map(Offer::Hold)),
-        }
+        offers.sync(sync, subject);
     }
     if !collector.attributes.is_empty() {
-        values(
-            &mut offers,
-            &collector.attributes,
-            OwnerKind::Collector,
-            &collector.meta.key.to_string().as_str().into(),
-        );
+        let itself = Text::from(collector.meta.key.to_string().as_str());
+        offers.values(&collector.attributes, OwnerKind::Collector, &itself);
     }
-    offers.extend(held_for(Kind::RemoteAttributePolicy, OwnerKind::RemoteAttributePolicy));
-    let mut last_resort = Vec::new();
-    for (policy, certain) in layers.map(|layers| layers.policies_for(subject)).unwrap_or_default() {
-        if certain {
-            values(&mut offers, &policy.attributes, OwnerKind::RemoteAttributePolicy, &policy.owner);
-        } else {
-            offers.extend(
-                owned.iter().filter(|ours| ours.owner == policy.owner).map(|ours| Offer::Hold(ours.key.clone())),
-            );
-            last_resort.extend(policy.attributes.iter().map(|(key, _)| Offer::Hold(key.clone())));
-        }
+    if is_unknown(Kind::RemoteAttributePolicy) {
+        offers.hold_owned(|ours| ours.kind == OwnerKind::RemoteAttributePolicy);
     }
-    offers.extend(last_resort);
-    offers
+    if let Some(layers) = layers {
+        offers.policies(layers, subject);
+    }
+    offers.list
 }
 
 /// Resolves a collector of which `owned` is ours so far. With `report_drift`, drift gets no operation.
 pub fn resolve(
-    estate: &Estate,
+    objects: &Objects,
     collector: &CollectorObject,
     remote: &RemoteCollector,
     owned: &[Assignment],
     report_drift: bool,
 ) -> Resolution {
-    let (mut resolution, mut decided) = (Resolution::default(), Vec::<Text>::with_capacity(8));
-    let ours = |key: &Text| owned.iter().find(|ours| ours.key == *key);
+    let basis = Basis { owned, applied_generation: collector.recorded.applied_generation };
+    resolve_from(objects, collector, remote, basis, report_drift)
+}
+
+pub(super) fn resolve_from(
+    objects: &Objects,
+    collector: &CollectorObject,
+    remote: &RemoteCollector,
+    Basis { owned, applied_generation }: Basis<'_>,
+    report_drift: bool,
+) -> Resolution {
     // A collector that Fleet dropped and that has come back is new, not drifted.
-    let same_record = collector.recorded.is_of(remote);
-    for offer in offers(estate, collector, remote, owned) {
-        let (key, in_fleet) = (offer.key().clone(), remote.remote_attributes.get(offer.key()));
+    let can_drift = collector.recorded.is_of(remote);
+    let mut resolution = Resolution::default();
+    let mut decided = Vec::with_capacity(8);
+    for offer in offers(objects, collector, remote, owned) {
+        let key = offer.key().clone();
         if decided.contains(&key) {
             continue;
         }
-        let wanted = match offer {
-            Offer::Hold(_) => None,
-            Offer::Value(wanted) => {
-                match objection(&wanted.key, &wanted.value).filter(|_| in_fleet != Some(&wanted.value)) {
-                    None => Some(wanted),
-                    Some(why) => {
-                        resolution.skipped.push((wanted, why));
-                        None
-                    }
-                }
-            }
-        };
-        match (wanted, in_fleet) {
+        let in_fleet = remote.remote_attributes.get(&key);
+        let ours = owned.iter().find(|ours| ours.key == key);
+        match (resolution.screen(offer, in_fleet), in_fleet) {
             (None, None) => continue,
-            (None, Some(value)) => resolution
-                .assignments
-                .extend(ours(&key).map(|ours| Assignment { value: value.clone(), ..ours.clone() })),
+            (None, Some(value)) => {
+                resolution.assignments.extend(ours.map(|ours| Assignment { value: value.clone(), ..ours.clone() }));
+            }
             (Some(wanted), _) => {
-                let differs = in_fleet != Some(&wanted.value);
-                let drifted = differs && same_record && ours(&key).is_some_and(|ours| ours.value == wanted.value);
-                resolution.drifted.extend(drifted.then(|| key.clone()));
-                if differs && !(drifted && report_drift) {
-                    resolution.ops.push(if in_fleet.is_some() { Op::Replace } else { Op::Add }(
-                        key.clone(),
-                        wanted.value.clone(),
-                    ));
-                }
-                resolution.assignments.push(wanted);
+                let was_written = can_drift && ours.is_some_and(|ours| ours.value == wanted.value);
+                resolution.assign(wanted, in_fleet, was_written, report_drift);
             }
         }
         decided.push(key);
@@ -162,14 +181,11 @@ pub fn resolve(
     resolution.ops.extend(withdrawal(owned.iter().filter(|ours| !decided.contains(&ours.key)), remote));
     resolution.fit(remote);
 
-    let renamed = collector.name.as_ref().is_some_and(|name| *name != remote.name);
-    resolution.profile_differs =
-        renamed || collector.wanted_switch().is_some_and(|on| on != remote.enabled.unwrap_or(true));
-    if resolution.profile_differs
-        && same_record
-        && collector.recorded.applied_generation == Some(collector.meta.generation)
-    {
-        resolution.drifted.push(if renamed { "the display name" } else { "enabled" }.into());
+    let is_renamed = collector.name.as_ref().is_some_and(|name| *name != remote.name);
+    let is_switched = collector.wanted_switch().is_some_and(|on| on != remote.enabled.unwrap_or(true));
+    resolution.profile_differs = is_renamed || is_switched;
+    if resolution.profile_differs && can_drift && applied_generation == collector.meta.generation {
+        resolution.drifted.push(if is_renamed { "the display name" } else { "enabled" }.into());
         resolution.profile_differs = !report_drift;
     }
     resolution.ops.sort();
@@ -188,24 +204,62 @@ pub fn withdrawal<'a>(owned: impl Iterator<Item = &'a Assignment>, remote: &Remo
 }
 
 impl Resolution {
+    /// The value that an offer asks for, unless it holds the key or Fleet would refuse it.
+    fn screen(&mut self, offer: Offer, in_fleet: Option<&Text>) -> Option<Assignment> {
+        let Offer::Value(wanted) = offer else { return None };
+        match objection(&wanted.key, &wanted.value).filter(|_| in_fleet != Some(&wanted.value)) {
+            Some(why) => {
+                self.skipped.push((wanted, why));
+                None
+            }
+            None => Some(wanted),
+        }
+    }
+
+    fn assign(&mut self, wanted: Assignment, in_fleet: Option<&Text>, was_written: bool, report_drift: bool) {
+        if in_fleet != Some(&wanted.value) {
+            if was_written {
+                self.drifted.push(wanted.key.clone());
+            }
+            if !was_written || !report_drift {
+                let operation = if in_fleet.is_some() { Op::Replace } else { Op::Add };
+                self.ops.push(operation(wanted.key.clone(), wanted.value.clone()));
+            }
+        }
+        self.assignments.push(wanted);
+    }
+
     /// Gives up the weakest additions until the collector is within Fleet's cap.
     fn fit(&mut self, remote: &RemoteCollector) {
-        let growth: isize = self
-            .ops
-            .iter()
-            .map(|op| isize::from(matches!(op, Op::Add(..))) - isize::from(matches!(op, Op::Remove(_))))
-            .sum();
-        for _ in MAX_PER_COLLECTOR..remote.remote_attributes.iter().len().saturating_add_signed(growth) {
+        let added = self.ops.iter().filter(|op| matches!(op, Op::Add(..))).count();
+        let removed = self.ops.iter().filter(|op| matches!(op, Op::Remove(_))).count();
+        let total = remote.remote_attributes.iter().len() + added - removed;
+        for _ in MAX_PER_COLLECTOR..total {
             let Some(weakest) = self.ops.iter().rposition(|op| matches!(op, Op::Add(..))) else { return };
             let dropped = self.ops.remove(weakest);
-            let given_up = self.assignments.extract_if(.., |assignment| assignment.key == *dropped.key());
-            self.skipped
-                .extend(given_up.map(|assignment| (assignment, "the collector has 100 remote attributes already")));
+            for given_up in self.assignments.extract_if(.., |assignment| assignment.key == *dropped.key()) {
+                self.skipped.push((given_up, "the collector has 100 remote attributes already"));
+            }
         }
     }
 
     /// Whether Fleet has to be written.
     pub fn needs_write(&self) -> bool {
         !self.ops.is_empty() || self.profile_differs
+    }
+
+    /// Whether all that there is to do is to undo someone else's change.
+    pub(super) fn is_repair(&self) -> bool {
+        !self.drifted.is_empty() && self.ops.iter().all(|op| self.drifted.contains(op.key()))
+    }
+
+    /// The collector once it has been written.
+    pub(crate) fn applied_to(&self, remote: &RemoteCollector, collector: &CollectorObject) -> RemoteCollector {
+        let mut after = remote.after(&self.ops);
+        if self.profile_differs {
+            after.name = collector.name.clone().unwrap_or(after.name);
+            after.enabled = collector.wanted_switch().or(after.enabled);
+        }
+        after
     }
 }

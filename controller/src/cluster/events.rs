@@ -13,7 +13,7 @@ use k8s_openapi::{
 use kube::{Api, api::ObjectMeta};
 use tokio::sync::mpsc;
 
-use super::{Cluster, Meta, has_code, in_time, words};
+use super::{Cluster, Meta, Notice, has_code, in_time, words};
 
 /// The events of one kind: at most 20 a second, with at most 200 waiting.
 #[derive(Clone, Debug)]
@@ -25,7 +25,8 @@ pub struct Events {
 impl Events {
     /// Starts the sender of `kind`'s events.
     pub fn new(cluster: &Cluster, kind: Kind) -> Self {
-        let ((queue, mut waiting), client) = (mpsc::channel::<Event>(200), cluster.client.clone());
+        let (queue, mut waiting) = mpsc::channel::<Event>(200);
+        let client = cluster.client.clone();
         tokio::spawn(async move {
             while let Some(event) = waiting.recv().await {
                 let create = async |event: &Event| {
@@ -47,24 +48,33 @@ impl Events {
 
     /// Records that something went as it should.
     pub fn normal(&self, about: &Meta, reason: &str, note: &str) {
-        self.record("Normal", about, reason, note);
+        self.send("Normal", about, reason, note);
     }
 
     /// Records that something needs a look.
     pub fn warning(&self, about: &Meta, reason: &str, note: &str) {
-        self.record("Warning", about, reason, note);
+        self.send("Warning", about, reason, note);
     }
 
-    fn record(&self, severity: &str, about: &Meta, reason: &str, note: &str) {
-        let Ok(slot) = self.queue.try_reserve() else { return };
+    pub(super) fn record(&self, about: &Meta, notice: &Notice) {
+        if notice.is_warning {
+            self.warning(about, notice.reason, &notice.note);
+        } else {
+            self.normal(about, notice.reason, &notice.note);
+        }
+    }
+
+    fn send(&self, severity: &str, about: &Meta, reason: &str, note: &str) {
+        let Ok(place) = self.queue.try_reserve() else { return };
         let reporter = match self.kind {
             Kind::RemoteAttributePolicy => "policy-controller".into(),
             Kind::PipelineDiscovery => "pipeline-discovery-controller".into(),
             other => format!("{}-controller", other.singular()),
         };
-        let (namespace, name) = (Some(about.key.namespace.to_string()), about.key.name.to_string());
+        let namespace = Some(about.key.namespace.to_string());
+        let name = about.key.name.to_string();
         let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
-        slot.send(Event {
+        place.send(Event {
             metadata: ObjectMeta {
                 name: Some(format!("{stem}.{:016x}", fastrand::u64(..))),
                 namespace: namespace.clone(),

@@ -41,6 +41,11 @@ impl Meta {
     pub fn has(&self, finalizer: &str) -> bool {
         self.finalizers.iter().any(|held| **held == *finalizer)
     }
+
+    /// Whether `other` is the same object, with the same spec and the same request to reconcile.
+    pub(crate) fn asks_the_same_as(&self, other: &Self) -> bool {
+        self.uid == other.uid && self.generation == other.generation && self.request == other.request
+    }
 }
 
 /// An object with its spec and status.

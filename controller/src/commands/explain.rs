@@ -6,13 +6,12 @@ use anyhow::Result;
 use fleet_shared::{matchers::Matcher, startup::metrics::Metrics};
 
 use super::{
-    Output, forecast,
+    forecast,
     inventory::{ATTRIBUTE_KINDS, Inventory},
-    list,
+    listing::list,
     overlay::Overlay,
-    printable,
     reach::{Audience, Exclusion},
-    tell,
+    terminal::{Output, printable, tell},
 };
 use crate::{
     attributes::{
@@ -30,10 +29,10 @@ pub(super) async fn run(id: &str, flags: &Flags, fleet: &Fleet) -> Result<Output
         return Ok((String::new(), 1));
     };
     let (cluster, mut no_files) = (flags.cluster(&Metrics::default()).await?, Overlay::default());
-    let (Inventory { estate, .. }, pipelines) =
+    let (Inventory { attributes, .. }, pipelines) =
         tokio::try_join!(Inventory::read(&cluster, &ATTRIBUTE_KINDS, &mut no_files), list::<RemotePipeline>(fleet))?;
-    let owner = forecast::claimants(&estate).get(&remote.id).map(|line| line[0]);
-    let offers = owner.map(|owner| offers(&estate, owner, &remote, &owner.owners)).unwrap_or_default();
+    let owner = forecast::claimants(&attributes).get(&remote.id).map(|line| line[0]);
+    let offers = owner.map(|owner| offers(&attributes, owner, &remote, &owner.owners)).unwrap_or_default();
     let recorded = owner.map_or(&[][..], |owner| &owner.owners);
 
     let object = owner.map_or("no Collector object".into(), |owner| format!("the Collector {}", owner.meta.key));

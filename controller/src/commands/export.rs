@@ -3,43 +3,28 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
-use clap::Args;
 use fleet_shared::{
     manifests,
-    matchers::Matcher,
     resources::{API_VERSION, Kind, keys},
 };
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use serde_saphyr::DoubleQuoted;
 
-use super::{Output, list};
+use super::{
+    listing::list,
+    terminal::{Output, tell},
+};
 use crate::{
     discovery::{
         names,
         pipelines::{is_grafanas, spec_of},
     },
+    flags::ExportOptions,
     fleet::{Fleet, RemoteCollector, RemotePipeline},
 };
 
 const FIELDS: [&str; 5] = ["name", "id", "configType", "enabled", "source"];
-
-/// The arguments of `export`.
-#[derive(Args, Debug)]
-pub struct ExportOptions {
-    /// Only the pipelines for which this matcher on name, id, configType, enabled or source holds; repeatable
-    #[arg(long, value_name = "MATCHER")]
-    filter: Vec<Matcher>,
-    /// Add a Collector for each active collector, with its remote attributes
-    #[arg(long)]
-    collectors: bool,
-    /// Only the collectors for which this matcher holds; repeatable, and implies --collectors
-    #[arg(long, value_name = "MATCHER")]
-    collector_filter: Vec<Matcher>,
-    /// The namespace of every manifest [default: that in a pipeline's stamp, or none]
-    #[arg(long, value_name = "NAMESPACE")]
-    target_namespace: Option<String>,
-}
 
 /// A value as YAML that kubectl reads back exactly, with the contents last.
 struct Exact<'a>(&'a Value);
@@ -86,10 +71,16 @@ impl Export {
     }
 
     fn pipeline(&mut self, pipeline: &RemotePipeline, target: Option<&str>) -> Result<()> {
+        if pipeline.known_language().is_none() {
+            let kind = pipeline.config_type.as_deref().unwrap_or_default();
+            tell(&format!("the pipeline {} is left out, because no Pipeline can have its type, {kind}", pipeline.name));
+            return Ok(());
+        }
         // With the stamp's name and namespace, the manifest is the object that owns the pipeline already.
         let stamp = pipeline.stamp();
-        let known =
-            stamp.filter(|stamp| manifests::is_namespace_name(stamp.namespace) && manifests::is_name(stamp.name));
+        let known = pipeline
+            .original_stamp()
+            .filter(|stamp| manifests::is_namespace_name(stamp.namespace) && manifests::is_name(stamp.name));
         let wishes = known.map(|stamp| stamp.name.to_owned()).into_iter().chain(names::candidates(&pipeline.name));
         let mode = if is_grafanas(pipeline) { "read-only" } else { "adopt" };
         let metadata = json!({

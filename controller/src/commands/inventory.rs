@@ -12,18 +12,19 @@ use fleet_shared::{
 };
 use serde::Serialize;
 
-use super::{overlay::Overlay, tell};
+use super::{overlay::Overlay, terminal::tell};
 use crate::{
     attributes::{
         collector::CollectorObject,
-        estate::Estate,
         layers::{Policy, Sync},
+        objects::Objects as AttributeObjects,
     },
     cluster::{Cluster, Document, Object},
     pipelines::{
         object::{Mode, PipelineObject},
         plan::Objects,
     },
+    reason::Reason,
 };
 
 /// The kinds that have a say in attributes.
@@ -42,7 +43,7 @@ pub(super) struct Obstacle {
 #[derive(Debug, Default)]
 pub(super) struct Inventory {
     pub(super) pipelines: Objects,
-    pub(super) estate: Estate,
+    pub(super) attributes: AttributeObjects,
     pub(super) obstacles: Vec<Obstacle>,
     /// What there is no telling about.
     pub(super) notes: Vec<String>,
@@ -52,7 +53,7 @@ impl Inventory {
     /// The objects of `kinds`, as they would be after the overlay is applied.
     pub(super) async fn read(cluster: &Cluster, kinds: &[Kind], overlay: &mut Overlay) -> Result<Self> {
         let mut inventory = Self::default();
-        inventory.estate.switched_off = ATTRIBUTE_KINDS.into_iter().filter(|kind| !kinds.contains(kind)).collect();
+        inventory.attributes.switched_off = ATTRIBUTE_KINDS.into_iter().filter(|kind| !kinds.contains(kind)).collect();
         for &kind in kinds {
             let (mut count, mut outcome) = (0, Ok(()));
             let visit = |stored: Stored| {
@@ -87,7 +88,7 @@ impl Inventory {
             Kind::Pipeline => self.add_pipeline(&key, document),
             Kind::Collector => CollectorObject::read(key.clone(), document).and_then(|object| {
                 let readable = object.readable;
-                self.estate.collectors.insert(key.clone(), Box::new(object));
+                self.attributes.collectors.insert(key.clone(), Box::new(object));
                 readable.then_some(None)
             }),
             Kind::RemoteAttributePolicy => self.add_policy(&key, document),
@@ -95,10 +96,10 @@ impl Inventory {
         };
         let (reason, message) = match read {
             Some(None) => return,
-            Some(Some(why)) => ("ValidationError", why),
+            Some(Some(why)) => (Reason::ValidationError.name(), why),
             None => {
                 if matches!(kind, Kind::RemoteAttributePolicy | Kind::ExternalAttributeSync) {
-                    self.estate.layers_mut(&key).unreadable.insert((kind, key.name.clone()));
+                    self.attributes.layers_mut(&key).unreadable.insert((kind, key.name.clone()));
                 }
                 ("Unreadable", "it does not have the shape of its kind, so what it owns is left alone".into())
             }
@@ -119,7 +120,7 @@ impl Inventory {
             Object::<RemoteAttributePolicySpec, RemoteAttributePolicyStatus>::read(key.clone(), document).ok()?;
         let policy = Some(Policy::new(key, &object.spec)).filter(|_| object.meta.deleted.is_none());
         let fault = policy.as_ref().and_then(|policy| policy.selector.matchers.clone().err());
-        self.estate.layers_mut(key).set_policy(&key.name, policy);
+        self.attributes.layers_mut(key).set_policy(&key.name, policy);
         Some(fault)
     }
 
@@ -136,7 +137,7 @@ impl Inventory {
             ));
         }
         let fault = sync.selector.matchers.clone().err();
-        self.estate.layers_mut(key).syncs.insert(key.name.clone(), sync);
+        self.attributes.layers_mut(key).syncs.insert(key.name.clone(), sync);
         Some(fault)
     }
 }

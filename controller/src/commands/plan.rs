@@ -2,24 +2,23 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
     sync::Arc,
 };
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
 use fleet_shared::{resources::Kind, startup::metrics::Metrics};
 
 use super::{
-    Output, forecast,
+    forecast,
     inventory::Inventory,
-    list,
+    listing::list,
     overlay::Overlay,
     reach::{self, Pairs},
     report::{self, AttributeChange, AttributeGroup, PipelineChange, Report, Stray},
+    terminal::Output,
 };
 use crate::{
-    flags::Flags,
+    flags::{Flags, Format, PlanOptions},
     fleet::{Fleet, RemoteCollector, RemotePipeline, snapshot::Items},
     interned::Text,
     pipelines::{
@@ -27,26 +26,6 @@ use crate::{
         plan::{Objects, strays},
     },
 };
-
-/// The arguments of `plan`.
-#[derive(Args, Debug)]
-pub struct PlanOptions {
-    /// Manifests to lay over the cluster's: a file, a folder, or - for standard input; repeatable
-    #[arg(short = 'f', long = "filename", value_name = "PATH")]
-    files: Vec<PathBuf>,
-    /// Count objects that are not in the files as deleted, except those that a discovery made
-    #[arg(long)]
-    prune: bool,
-    /// How to print the plan
-    #[arg(long, default_value = "text")]
-    format: Format,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
 
 pub(super) async fn run(arguments: &PlanOptions, flags: &Flags, fleet: &Fleet) -> Result<Output> {
     anyhow::ensure!(!arguments.prune || !arguments.files.is_empty(), "--prune needs -f");
@@ -59,12 +38,13 @@ pub(super) async fn run(arguments: &PlanOptions, flags: &Flags, fleet: &Fleet) -
         (Kind::ExternalAttributeSync, on.enable_collector_controller && on.enable_external_sync_controller),
     ];
     let kinds: Vec<_> = kinds.into_iter().filter_map(|(kind, on)| on.then_some(kind)).collect();
-    let (options, Inventory { pipelines: mut objects, estate, mut obstacles, mut notes }, pipelines, collectors) = tokio::try_join!(
-        flags.options(&cluster),
-        Inventory::read(&cluster, &kinds, &mut overlay),
-        list::<RemotePipeline>(fleet),
-        list::<RemoteCollector>(fleet),
-    )?;
+    let (options, Inventory { pipelines: mut objects, attributes, mut obstacles, mut notes }, pipelines, collectors) =
+        tokio::try_join!(
+            flags.options(&cluster),
+            Inventory::read(&cluster, &kinds, &mut overlay),
+            list::<RemotePipeline>(fleet),
+            list::<RemoteCollector>(fleet),
+        )?;
     if !on.enable_collector_controller {
         notes.push("attributes are not planned without --enable-collector-controller".into());
     }
@@ -84,20 +64,22 @@ pub(super) async fn run(arguments: &PlanOptions, flags: &Flags, fleet: &Fleet) -
     let strays = strays(&objects, &pipelines, &options).into_iter().filter(|_| on.enable_pipeline_controller);
     let strays =
         strays.map(|stray| Stray { name: stray.name.clone(), id: stray.id.clone(), object: owner(stray) }).collect();
-    let (next_pipelines, next_collectors) =
-        (forecast::pipelines(&mut objects, &pipelines, &options), forecast::collectors(&estate, &collectors, &options));
+    let (next_pipelines, next_collectors) = (
+        forecast::pipelines(&mut objects, &pipelines, &options),
+        forecast::collectors(&attributes, &collectors, &options),
+    );
     let pairs = reach::pair([&pipelines, &next_pipelines.items]);
     let changes = pipeline_changes(&pairs);
     let changed: BTreeSet<&str> = changes.iter().map(|change| change.name.as_str()).collect();
     let reach = reach::reach(&pairs, |name| changed.contains(name), [&collectors, &next_collectors.items]);
-    let attributes = attribute_groups(&collectors, &next_collectors.items);
+    let groups = attribute_groups(&collectors, &next_collectors.items);
     let calls = next_pipelines.calls + next_collectors.calls;
     obstacles.extend(next_pipelines.obstacles.into_iter().chain(next_collectors.obstacles));
 
     let report = Report {
-        changes: !changes.is_empty() || !attributes.is_empty(),
+        changes: !changes.is_empty() || !groups.is_empty(),
         pipelines: changes,
-        attributes,
+        attributes: groups,
         reach,
         conflicts: obstacles,
         strays,

@@ -35,6 +35,9 @@ impl<'a> Audience<'a> {
         let why = match &self.matchers {
             _ if !self.pipeline.enabled => "the pipeline is disabled",
             _ if collector.enabled == Some(false) => "the collector is disabled",
+            _ if self.pipeline.known_language().is_none() => {
+                "the pipeline is of a type that this release does not know"
+            }
             _ if collector.program() == other_language => "the pipeline is for the other kind of collector",
             Err(why) => why,
             Ok(matchers) if matchers.is_empty() => "the pipeline has no matchers",

@@ -7,7 +7,7 @@ use fleet_shared::{matchers::Matcher, resources::ConfigType, text::counted};
 use serde::Serialize;
 use similar::{Algorithm, ChangeTag};
 
-use super::{inventory::Obstacle, printable, reach::Reach};
+use super::{inventory::Obstacle, reach::Reach, terminal::printable};
 use crate::{fleet::RemotePipeline, interned::Text};
 
 /// The most attribute groups, and the most conflicts, in the text. The JSON has all.

@@ -1,4 +1,4 @@
-//! Decides whether deletions are a wave, and what has been said about it.
+//! Decides whether deletions are a wave, and what may happen to each.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -7,14 +7,13 @@ use fleet_shared::resources::Kind;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use crate::setback::Setback;
+use super::wave::{Choice, DECISION, WAVE, Wave, WaveWrite};
+use crate::{reason::Reason, setback::Setback};
 
-/// The ConfigMap that exists while a wave is held or being carried out.
-pub(super) const WAVE: &str = "fleet-deletion-wave";
-/// The annotation on it that decides the wave.
-pub(super) const DECISION: &str = "fleetmanagement.grafana.com/decision";
 /// A deletion waits this long for company, so that the first of a wave do not slip through.
 const QUIET: Duration = Duration::from_secs(1);
+/// How long after the start deletions wait for another kind to be counted. That kind may never be readable.
+const COUNTING: Duration = Duration::from_secs(60);
 
 /// How many deletions at once make a wave.
 #[derive(Args, Clone, Copy, Debug)]
@@ -41,117 +40,134 @@ pub enum Clearance {
     Held(Setback),
 }
 
-/// What the ConfigMap says.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Wave {
-    Held,
-    /// It covers the deletions that began up to `at`. Later ones are judged afresh.
-    Decided {
-        orphan: bool,
-        at: Timestamp,
-    },
-}
-
 #[derive(Debug)]
 pub(super) struct Brake {
     limits: BrakeFlags,
-    pub(super) wave: Option<Wave>,
-    /// For each kind that is reconciled, its pending deletions; `None` until it has said.
+    instructions: String,
+    wave: Option<Wave>,
+    /// For each kind that is reconciled, when its pending deletions began; `None` until it has said.
     pending: BTreeMap<Kind, Option<Vec<Timestamp>>>,
+    /// Kept beside `pending`, because each deletion of a wave asks for it.
+    is_tripped: bool,
+    started: Instant,
     stirred: Option<Instant>,
 }
 
 impl Brake {
-    pub(super) fn new(limits: BrakeFlags, kinds: impl IntoIterator<Item = Kind>) -> Self {
-        Self { limits, wave: None, pending: kinds.into_iter().map(|kind| (kind, None)).collect(), stirred: None }
+    pub(super) fn new(limits: BrakeFlags, kinds: Vec<Kind>, namespace: &str, now: Instant) -> Self {
+        let command = format!("kubectl -n {namespace} annotate --overwrite configmap {WAVE} {DECISION}");
+        let instructions = format!(
+            "many objects are being deleted at once, so Fleet is left as it is. To carry the deletions out: \
+             {command}=approve. To let the objects go and keep Fleet as it is: {command}=orphan"
+        );
+        let pending = kinds.into_iter().map(|kind| (kind, None)).collect();
+        Self { limits, instructions, wave: None, pending, is_tripped: false, started: now, stirred: None }
     }
 
-    pub(super) fn is_on(&self) -> bool {
-        self.limits.max_pipeline_deletions + self.limits.max_collector_deletions > 0
+    fn is_on(&self) -> bool {
+        self.limits.max_pipeline_deletions > 0 || self.limits.max_collector_deletions > 0
     }
 
-    fn is_decided(&self, since: Timestamp) -> bool {
-        matches!(self.wave, Some(Wave::Decided { at, .. }) if since <= at)
+    fn choice_for(&self, since: Timestamp) -> Option<Choice> {
+        self.wave.as_ref()?.choice_for(since)
     }
 
-    pub(super) fn undecided(&self, kind: Kind) -> usize {
-        self.pending.get(&kind).into_iter().flatten().flatten().filter(|since| !self.is_decided(**since)).count()
+    fn undecided(&self, kind: Kind) -> usize {
+        let pending = self.pending.get(&kind).and_then(Option::as_deref).unwrap_or_default();
+        pending.iter().filter(|since| self.choice_for(**since).is_none()).count()
     }
 
-    pub(super) fn is_tripped(&self) -> bool {
-        let over = |kind, limit| limit > 0 && self.undecided(kind) > limit;
-        over(Kind::Pipeline, self.limits.max_pipeline_deletions)
-            || over(Kind::Collector, self.limits.max_collector_deletions)
+    /// How many deletions of a kind wait for a person.
+    pub(super) fn held(&self, kind: Kind) -> usize {
+        if self.is_holding() { self.undecided(kind) } else { 0 }
     }
 
-    pub(super) fn is_holding(&self) -> bool {
-        self.is_on() && (self.wave == Some(Wave::Held) || self.is_tripped())
+    fn is_holding(&self) -> bool {
+        self.is_on() && (self.is_tripped || self.wave.as_ref().is_some_and(|wave| wave.is_held))
     }
 
-    /// Whether nothing is left of the wave that the ConfigMap is about.
-    pub(super) fn is_over(&self) -> bool {
-        let belongs = |since: &Timestamp| self.wave == Some(Wave::Held) || self.is_decided(*since);
-        self.pending.values().all(|pending| pending.as_ref().is_some_and(|pending| !pending.iter().any(belongs)))
+    /// A kind whose deletions are not known yet.
+    fn uncounted(&self) -> Option<Kind> {
+        self.pending.iter().find(|(_, pending)| pending.is_none()).map(|(kind, _)| *kind)
     }
 
-    /// Says whether anyone needs to look again.
-    pub(super) fn report(&mut self, kind: Kind, deletions: Vec<Timestamp>) -> bool {
-        let before = (self.is_holding(), self.is_over(), self.pending.values().all(Option::is_some));
-        let grew = deletions.len() > self.pending.get(&kind).into_iter().flatten().map(Vec::len).sum();
+    /// Whether nothing is left of what the ConfigMap is about.
+    fn is_over(&self) -> bool {
+        let Some(wave) = &self.wave else { return false };
+        let mut pending = self.pending.values().flatten().flatten();
+        self.uncounted().is_none() && !pending.any(|since| wave.is_held || wave.choice_for(*since).is_some())
+    }
+
+    fn recount(&mut self) {
+        let is_over_limit = |kind, limit| limit > 0 && self.undecided(kind) > limit;
+        self.is_tripped = is_over_limit(Kind::Pipeline, self.limits.max_pipeline_deletions)
+            || is_over_limit(Kind::Collector, self.limits.max_collector_deletions);
+    }
+
+    pub(super) fn set_wave(&mut self, wave: Option<Wave>) {
+        self.wave = wave;
+        self.recount();
+    }
+
+    /// Takes a kind's pending deletions, and says whether anyone needs to look again.
+    pub(super) fn count(&mut self, kind: Kind, deletions: Vec<Timestamp>, now: Instant) -> bool {
+        let standing = |brake: &Self| (brake.is_holding(), brake.is_tripped, brake.is_over(), brake.uncounted());
+        let before = standing(self);
+        let known = self.pending.get(&kind).and_then(Option::as_deref).unwrap_or_default();
+        if deletions.len() > known.len() || deletions.iter().max() > known.iter().max() {
+            self.stir(now);
+        }
         self.pending.insert(kind, Some(deletions));
-        if grew {
-            self.stir();
+        self.recount();
+        standing(self) != before
+    }
+
+    pub(super) fn stir(&mut self, now: Instant) {
+        self.stirred = self.is_on().then_some(now);
+    }
+
+    pub(super) fn settling_until(&self, now: Instant) -> Option<Instant> {
+        let until = self.stirred? + QUIET;
+        (until > now).then_some(until)
+    }
+
+    /// What may happen to a deletion that began at `since`, and when that changes by itself.
+    pub(super) fn clearance(&self, since: Timestamp, now: Instant) -> (Clearance, Option<Instant>) {
+        match self.choice_for(since) {
+            Some(Choice::Approve) => return (Clearance::Proceed, None),
+            Some(Choice::Orphan) => return (Clearance::Orphan, None),
+            None => {}
         }
-        before != (self.is_holding(), self.is_over(), self.pending.values().all(Option::is_some))
-    }
-
-    pub(super) fn stir(&mut self) {
-        self.stirred = self.is_on().then(Instant::now);
-    }
-
-    pub(super) fn settling_until(&self) -> Option<Instant> {
-        self.stirred.map(|last| last + QUIET).filter(|until| *until > Instant::now())
-    }
-
-    pub(super) fn clearance(&self, since: Timestamp, namespace: &str) -> Clearance {
-        match self.wave {
-            Some(Wave::Decided { orphan, at }) if since <= at => {
-                if orphan {
-                    Clearance::Orphan
-                } else {
-                    Clearance::Proceed
-                }
+        if self.is_holding() {
+            return (Clearance::Held(Reason::DeletionHeld.waiting(&self.instructions)), None);
+        }
+        if let Some(until) = self.settling_until(now) {
+            return (Clearance::Settling, Some(until));
+        }
+        let counted_by = self.started + COUNTING;
+        match self.uncounted().filter(|_| self.is_on() && now < counted_by) {
+            Some(kind) => {
+                let why = format!(
+                    "the brake waits, for up to a minute, to learn how many {} are being deleted",
+                    kind.plural()
+                );
+                (Clearance::Held(Reason::Starting.waiting(why)), Some(counted_by))
             }
-            _ if self.is_holding() => Clearance::Held(Setback::waiting("DeletionHeld", instructions(namespace))),
-            _ if self.is_on() && (self.settling_until().is_some() || self.pending.values().any(Option::is_none)) => {
-                Clearance::Settling
-            }
-            _ => Clearance::Proceed,
+            None => (Clearance::Proceed, None),
         }
     }
-}
 
-pub(super) fn instructions(namespace: &str) -> String {
-    let command = format!("kubectl -n {namespace} annotate --overwrite configmap {WAVE} {DECISION}");
-    format!(
-        "many objects are being deleted at once, so Fleet is left as it is. To carry the deletions out: {command}=approve. To let the objects go and keep Fleet as it is: {command}=orphan"
-    )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_approval_does_not_cover_a_later_wave() {
-        let at = |second| Timestamp::from_second(second).unwrap();
-        let mut brake =
-            Brake::new(BrakeFlags { max_pipeline_deletions: 2, max_collector_deletions: 0 }, [Kind::Pipeline]);
-        brake.wave = Some(Wave::Decided { orphan: false, at: at(10) });
-
-        brake.report(Kind::Pipeline, [9, 9, 9, 11, 11, 11].map(at).into());
-
-        assert_eq!(brake.clearance(at(9), "ops"), Clearance::Proceed);
-        assert!(matches!(brake.clearance(at(11), "ops"), Clearance::Held(held) if held.reason == "DeletionHeld"));
+    /// What has to be written for the ConfigMap to say what is so.
+    pub(super) fn next_write(&self, now: Timestamp) -> Option<WaveWrite> {
+        let Some(wave) = &self.wave else {
+            return self.is_tripped.then(|| Wave::create(&self.instructions));
+        };
+        if let Some(write) = wave.store_decision(now) {
+            return Some(write);
+        }
+        if self.is_tripped && !wave.is_held {
+            return Some(wave.hold());
+        }
+        self.is_over().then(|| wave.delete())
     }
 }

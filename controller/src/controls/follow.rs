@@ -4,29 +4,68 @@ use std::{sync::Arc, time::Duration};
 
 use fleet_shared::{
     resources::Kind,
-    startup::metrics::Metrics,
+    startup::metrics::{Gauges, Metrics},
     watch::{self, Change},
 };
-use futures::{StreamExt, stream};
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream, SelectAll},
+};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::{
     Api,
-    api::{ApiResource, ObjectMeta, Patch},
+    api::{ApiResource, DeleteParams, Patch, Preconditions},
     runtime::watcher::Config,
 };
 use prometheus_client::metrics::gauge::Gauge;
-use serde_json::json;
-use tokio::sync::watch::Sender;
+use tokio::{
+    sync::watch::{Receiver, Sender},
+    time::Instant,
+};
 
 use super::{
-    BrakeFlags, Controls, FREEZE, State,
-    brake::{self, Brake, DECISION, WAVE, Wave},
+    BrakeFlags, Deletions, State,
+    state::FREEZE,
+    wave::{WAVE, WaveWrite},
 };
 use crate::cluster::{Cluster, has_code, in_time, words};
 
+/// How soon a write that failed is tried again, and how stale the gauges can be.
+const TICK: Duration = Duration::from_secs(1);
+
+/// A shared handle on the controls.
+#[derive(Clone, Debug)]
+pub struct Controls(Arc<Sender<State>>);
+
 impl Controls {
     /// Returns when the controls have been read, so that a freeze holds from the first write on.
+    pub(crate) async fn read(
+        cluster: &Cluster,
+        namespace: &str,
+        limits: BrakeFlags,
+        kinds: Vec<Kind>,
+        metrics: &Metrics,
+    ) -> (Self, Keeper) {
+        let controls = Self(Arc::new(Sender::new(State::new(namespace, limits, kinds, Instant::now()))));
+        let mut keeper = Keeper {
+            controls: controls.clone(),
+            maps: Api::namespaced(cluster.client.clone(), namespace),
+            changes: watches(cluster, namespace),
+            frozen: metrics.add("fleet_writes_frozen", "1 while writes to Fleet are frozen", Gauge::default()),
+            held: metrics.gauges("fleet_deletions_held", "Deletions that wait for approval", ["kind"]),
+        };
+        let mut cold = keeper.changes.len();
+        while cold > 0
+            && let Some(change) = keeper.changes.next().await
+        {
+            cold -= usize::from(matches!(change, Change::Warm));
+            keeper.take(change);
+        }
+        (controls, keeper)
+    }
+
+    /// Reads the controls, and keeps them current in a task that nobody owns.
     pub async fn follow(
         cluster: &Cluster,
         namespace: &str,
@@ -34,125 +73,117 @@ impl Controls {
         kinds: Vec<Kind>,
         metrics: &Metrics,
     ) -> Self {
-        let state = State {
-            namespace: namespace.into(),
-            frozen: false,
-            brake: Brake::new(limits, kinds),
-            terminating: Default::default(),
-        };
-        let controls = Self(Arc::new(Sender::new(state)));
-        let named = |name: &str| {
-            let only = Config::default().fields(&format!("metadata.name={name}"));
-            watch::changes(&cluster.client, &ApiResource::erase::<ConfigMap>(&()), &[namespace.into()], only)
-        };
-        let mut sources = vec![named(FREEZE), named(WAVE)];
-        // With Roles alone, namespaces cannot be watched.
-        if cluster.namespaces.is_empty() {
-            let only = Config::default().fields("status.phase=Terminating");
-            sources.push(watch::changes(&cluster.client, &ApiResource::erase::<Namespace>(&()), &[], only));
-        }
-        let mut keeper = Keeper {
-            controls: controls.clone(),
-            maps: Api::namespaced(cluster.client.clone(), namespace),
-            unstamped: false,
-        };
-        let (mut cold, mut changes) = (sources.len(), stream::select_all(sources));
-        while cold > 0
-            && let Some(change) = changes.next().await
-        {
-            cold -= usize::from(matches!(change, Change::Warm));
-            keeper.take(change);
-        }
-
-        let frozen = metrics.add("fleet_writes_frozen", "1 while writes to Fleet are frozen", <Gauge>::default());
-        let held = metrics.gauges("fleet_deletions_held", "Deletions that wait for approval", ["kind"]);
-        let mut moved = controls.subscribe();
-        tokio::spawn(async move {
-            loop {
-                if let Err(error) = keeper.tend().await
-                    && !has_code(&error, 409)
-                    && !has_code(&error, 404)
-                {
-                    tracing::warn!(error = words(&error), "cannot write the ConfigMap {WAVE}; trying again");
-                }
-                {
-                    let state = moved.borrow_and_update();
-                    frozen.set(state.frozen.into());
-                    for kind in [Kind::Pipeline, Kind::Collector] {
-                        held.with([kind.name()]).set(if state.brake.is_holding() {
-                            state.brake.undecided(kind) as i64
-                        } else {
-                            0
-                        });
-                    }
-                }
-                tokio::select! {
-                    Some(change) = changes.next() => keeper.take(change),
-                    _ = moved.changed() => {}
-                    () = tokio::time::sleep(Duration::from_secs(1)) => {}
-                }
-            }
-        });
+        let (controls, keeper) = Self::read(cluster, namespace, limits, kinds, metrics).await;
+        tokio::spawn(keeper.run());
         controls
+    }
+
+    /// A handle that reads the controls, and wakes when they move.
+    pub fn subscribe(&self) -> Receiver<State> {
+        self.0.subscribe()
+    }
+
+    /// Whether writes are frozen.
+    pub fn is_frozen(&self) -> bool {
+        self.0.borrow().is_frozen()
+    }
+
+    pub(crate) fn count(&self, kind: Kind, deletions: Deletions) {
+        // Writing waits for the other reconciler to finish reading, so it is done only when there is news.
+        if deletions.pending.is_some() || deletions.layer_removed {
+            self.0.send_if_modified(|state| state.count(kind, deletions, Instant::now()));
+        }
+    }
+
+    /// Tells the brake when each pending deletion of a kind began.
+    pub fn report(&self, kind: Kind, deletions: Vec<Timestamp>) {
+        self.count(kind, Deletions { pending: Some(deletions), layer_removed: false });
+    }
+
+    /// Tells the brake that a policy or a sync is gone, which is how a wave can begin.
+    pub fn note_removal(&self) {
+        self.count(Kind::Collector, Deletions { pending: None, layer_removed: true });
     }
 }
 
-struct Keeper {
+fn watches(cluster: &Cluster, namespace: &str) -> SelectAll<BoxStream<'static, Change>> {
+    let named = |name: &str| {
+        let only = Config::default().fields(&format!("metadata.name={name}"));
+        watch::changes(&cluster.client, &ApiResource::erase::<ConfigMap>(&()), &[namespace.into()], only)
+    };
+    let mut watches = vec![named(FREEZE), named(WAVE)];
+    // With Roles alone, namespaces cannot be watched.
+    if cluster.namespaces.is_empty() {
+        let only = Config::default().fields("status.phase=Terminating");
+        watches.push(watch::changes(&cluster.client, &ApiResource::erase::<Namespace>(&()), &[], only));
+    }
+    stream::select_all(watches)
+}
+
+/// Does the watching and writing.
+pub(crate) struct Keeper {
     controls: Controls,
     maps: Api<ConfigMap>,
-    /// A decision has been made, and its time is not stored yet.
-    unstamped: bool,
+    changes: SelectAll<BoxStream<'static, Change>>,
+    frozen: Gauge,
+    held: Gauges<1>,
 }
 
 impl Keeper {
-    fn take(&mut self, change: Change) {
+    pub(crate) async fn run(mut self) {
+        let mut state = self.controls.subscribe();
+        loop {
+            let write = state.borrow_and_update().next_write(Timestamp::now());
+            if let Some(write) = write {
+                send(&self.maps, write).await;
+            }
+            self.show(&state.borrow());
+            tokio::select! {
+                Some(change) = self.changes.next() => self.take(change),
+                _ = state.changed() => {}
+                () = tokio::time::sleep(TICK) => {}
+            }
+        }
+    }
+
+    fn take(&self, change: Change) {
         let (key, object) = match change {
-            Change::Applied(key, stored) => (key, Some(stored.parse::<serde_json::Value>().unwrap_or_default())),
+            Change::Applied(key, stored) => (key, Some(stored.parse().unwrap_or_default())),
             Change::Removed(key) => (key, None),
             Change::Warm => return,
         };
-        let time = |value: &serde_json::Value| value.as_str()?.parse::<Timestamp>().ok();
-        self.controls.0.send_modify(|state| match (&*key.namespace, &*key.name, object) {
-            ("", _, object) => match object.and_then(|namespace| time(&namespace["metadata"]["deletionTimestamp"])) {
-                Some(since) => drop(state.terminating.insert(key.name.clone(), since)),
-                None => drop(state.terminating.remove(&key.name)),
-            },
-            (_, FREEZE, object) => {
-                state.frozen = object.is_some();
-                tracing::warn!(frozen = state.frozen, "the freeze has changed");
-            }
-            (.., None) => (state.brake.wave, self.unstamped) = (None, false),
-            (.., Some(wave)) => {
-                let decision = wave["metadata"]["annotations"][DECISION]
-                    .as_str()
-                    .filter(|word| ["approve", "orphan"].contains(word));
-                let at = time(&wave["data"]["decidedAt"]);
-                self.unstamped = decision.is_some() && at.is_none();
-                state.brake.wave = Some(
-                    decision.zip(at).map_or(Wave::Held, |(word, at)| Wave::Decided { orphan: word == "orphan", at }),
-                );
-            }
-        });
+        self.controls.0.send_modify(|state| state.take(&key, object.as_ref()));
     }
 
-    async fn tend(&self) -> kube::Result<()> {
-        let (wave, tripped, over, note) = {
-            let State { brake, namespace, .. } = &*self.controls.0.borrow();
-            (brake.wave, brake.is_tripped(), brake.is_over(), brake::instructions(namespace))
-        };
-        match wave {
-            None if tripped => {
-                tracing::warn!("{note}");
-                let metadata = ObjectMeta { name: Some(WAVE.into()), ..Default::default() };
-                let map = ConfigMap { metadata, data: Some([("note".into(), note)].into()), ..Default::default() };
-                in_time(self.maps.create(&Default::default(), &map)).await.map(drop)
-            }
-            Some(_) if over => in_time(self.maps.delete(WAVE, &Default::default())).await.map(drop),
-            Some(_) if self.unstamped => {
-                let stamp = Patch::Merge(json!({"data": {"decidedAt": Timestamp::now()}}));
-                in_time(self.maps.patch(WAVE, &Default::default(), &stamp)).await.map(drop)
-            }
-            _ => Ok(()),
+    fn show(&self, state: &State) {
+        self.frozen.set(state.is_frozen().into());
+        for kind in [Kind::Pipeline, Kind::Collector] {
+            self.held.with([kind.name()]).set(state.held(kind) as i64);
+        }
+    }
+}
+
+async fn send(maps: &Api<ConfigMap>, write: WaveWrite) {
+    match in_time(perform(maps, write)).await {
+        // The watch brings what has got there first.
+        Err(error) if !has_code(&error, 409) && !has_code(&error, 404) => {
+            tracing::warn!(error = words(&error), "cannot write the ConfigMap {WAVE}; trying again");
+        }
+        _ => {}
+    }
+}
+
+async fn perform(maps: &Api<ConfigMap>, write: WaveWrite) -> kube::Result<()> {
+    match write {
+        WaveWrite::Create(map) => {
+            tracing::warn!("{}", map["data"]["note"].as_str().unwrap_or_default());
+            let map = serde_json::from_value(map).map_err(kube::Error::SerdeError)?;
+            maps.create(&Default::default(), &map).await.map(drop)
+        }
+        WaveWrite::Patch(patch) => maps.patch(WAVE, &Default::default(), &Patch::Merge(patch)).await.map(drop),
+        WaveWrite::Delete { version } => {
+            let same = Preconditions { resource_version: Some(version), uid: None };
+            maps.delete(WAVE, &DeleteParams::default().preconditions(same)).await.map(drop)
         }
     }
 }

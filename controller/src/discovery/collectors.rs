@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Claim, Discoverable, Selection, Settings, Vocabulary};
-use crate::{fleet::RemoteCollector, interned::Text, pipelines::plan::Options};
+use crate::{fleet::RemoteCollector, interned::Text, reason::Reason, settings::Options};
 
 impl Discoverable for RemoteCollector {
     type Spec = CollectorDiscoverySpec;
@@ -21,10 +21,10 @@ impl Discoverable for RemoteCollector {
         imports: Kind::Collector,
         marks: keys::COLLECTOR_MARKS,
         fields: ["collectorsObserved", "collectorsManaged", "staleCollectors", "collectorID"],
-        list_failed: "ListCollectorsFailed",
-        prune_failed: "UpsertFailed",
-        truncated: "ConflictsTruncated",
-        events: ["Discovered", "Pruned", "Conflict", "Failed"],
+        list_failed: Reason::ListCollectorsFailed,
+        prune_failed: Reason::UpsertFailed,
+        truncated: Reason::ConflictsTruncated,
+        events: [Reason::Discovered, Reason::Pruned, Reason::Conflict, Reason::Failed],
     };
 
     fn settings(spec: &Self::Spec) -> Settings<'_> {

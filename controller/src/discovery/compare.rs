@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Claim, Discoverable, names};
-use crate::{cluster::Object, interned::Text, pipelines::plan::Options};
+use crate::{cluster::Object, interned::Text, settings::Options};
 
 /// Which discovery made an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -9,10 +9,9 @@ use serde_json::{Value, json};
 use super::{Claim, Discoverable, Selection, Settings, Vocabulary};
 use crate::{
     fleet::RemotePipeline,
-    pipelines::{
-        object::{Mode, PipelineObject},
-        plan::Options,
-    },
+    pipelines::object::{Mode, PipelineObject},
+    reason::Reason,
+    settings::Options,
 };
 
 /// The spec that asks for exactly this pipeline.
@@ -52,10 +51,10 @@ impl Discoverable for RemotePipeline {
         imports: Kind::Pipeline,
         marks: keys::PIPELINE_MARKS,
         fields: ["pipelinesObserved", "pipelinesManaged", "stalePipelines", "pipelineID"],
-        list_failed: "ListPipelinesFailed",
-        prune_failed: "StaleProcessingFailed",
-        truncated: "ConflictListTruncated",
-        events: ["PipelineDiscovered", "PipelinePruned", "PipelineConflict", "SyncFailed"],
+        list_failed: Reason::ListPipelinesFailed,
+        prune_failed: Reason::StaleProcessingFailed,
+        truncated: Reason::ConflictListTruncated,
+        events: [Reason::PipelineDiscovered, Reason::PipelinePruned, Reason::PipelineConflict, Reason::SyncFailed],
     };
 
     fn settings(spec: &Self::Spec) -> Settings<'_> {
@@ -69,6 +68,7 @@ impl Discoverable for RemotePipeline {
     fn selection(spec: &Self::Spec) -> Result<Selection<'_, Self>, String> {
         Ok(Box::new(|pipeline| {
             !pipeline.name.trim().is_empty()
+                && pipeline.known_language().is_some()
                 && spec.selector.config_type.is_none_or(|language| language == pipeline.language())
                 && spec.selector.enabled.is_none_or(|enabled| enabled == pipeline.enabled)
         }))
@@ -79,7 +79,7 @@ impl Discoverable for RemotePipeline {
     }
 
     fn owner(&self, options: &Options) -> Option<Key> {
-        self.stamp().filter(|stamp| stamp.cluster == options.cluster_id).map(|stamp| stamp.key())
+        self.original_stamp().filter(|stamp| stamp.cluster == options.cluster_id).map(|stamp| stamp.key())
     }
 
     fn claim(key: &Key, stored: &Stored) -> Option<Claim> {

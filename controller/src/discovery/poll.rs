@@ -12,7 +12,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use kube::api::{DeleteParams, DynamicObject, Patch, Preconditions};
 use serde_json::{Value, json};
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::{
+    sync::{Mutex, Semaphore},
+    time::Instant,
+};
 
 use super::{
     Discoverable,
@@ -20,10 +23,12 @@ use super::{
     status::{self, Past, Summary},
 };
 use crate::{
-    cluster::{Events, Object, has_code, in_time, words},
+    cluster::{Object, Reports, Writer, has_code, in_time, words},
     context::Context,
     fleet::{digest, snapshot::Snapshot},
     interned::Text,
+    metrics::Count,
+    reason::Reason,
     setback::{Setback, backoff, until},
 };
 
@@ -34,7 +39,7 @@ const WIDTH: usize = 4;
 pub(super) struct Shared<T> {
     pub(super) context: Context,
     pub(super) snapshot: Arc<Snapshot<T>>,
-    pub(super) events: Events,
+    pub(super) writer: Mutex<Writer>,
     pub(super) sizes: Option<Gauges<2>>,
     pub(super) at_once: Semaphore,
 }
@@ -59,7 +64,7 @@ pub(super) async fn keep_polling<T: Discoverable>(shared: Arc<Shared<T>>, object
                 drop(tokio::time::timeout(wait, discovery.follow_mirrors()).await);
                 let (_place, began) = (shared.at_once.acquire().await, Instant::now());
                 let outcome = discovery.poll(since).await;
-                context.tally.took(kind, began.elapsed());
+                context.work().took(kind, began.elapsed());
                 outcome
             }
             Err(setback) if past.says(setback, meta.generation) => return,
@@ -68,19 +73,24 @@ pub(super) async fn keep_polling<T: Discoverable>(shared: Arc<Shared<T>>, object
                 Err(setback.clone())
             }
         };
-        context.tally.outcome(kind, outcome.as_ref().map(|_| "Synced"));
-        context.tally.replaced(kind, past.last_success_time.as_ref().filter(|_| outcome.is_ok()).map(|time| time.0));
-        let status = status::patch(&T::WORDS, &meta, &past, outcome.as_ref());
+        let mut reports = Reports::default();
+        reports.outcome(kind, outcome.as_ref().map(|_| Reason::Synced));
+        let replaced = past.last_success_time.as_ref().filter(|_| outcome.is_ok());
+        reports.count(Count::Replaced(kind, replaced.map(|time| time.0)));
+        let status = status::patch(&T::WORDS, &meta, &past, outcome.as_ref(), Timestamp::now());
         let patch = Patch::Merge(json!({"metadata": {"uid": meta.uid}, "status": status}));
         let api = context.cluster.api(kind, &meta.key.namespace);
         let written = in_time(api.patch_status(&meta.key.name, &Default::default(), &patch)).await;
         match &written {
             Ok(stored) => {
-                status::announce(&T::WORDS, &shared.events, &meta, &past, outcome.as_ref());
+                for notice in status::notices(&T::WORDS, &past, outcome.as_ref()) {
+                    reports.announce(kind, &meta, notice);
+                }
                 past = Object::<T::Spec, Past>::read(meta.key.clone(), stored).map_or(past, |object| object.status);
             }
             Err(error) => tracing::warn!(key = %meta.key, error = words(error), "cannot write a discovery's status"),
         }
+        shared.writer.lock().await.send(reports);
         failures = if written.is_ok() && outcome.is_ok() { 0 } else { failures + 1 };
         (wait, since) = match &discovery {
             Ok(discovery) if failures == 0 => (discovery.interval, None),
@@ -107,7 +117,7 @@ fn is_refusal(error: &kube::Error) -> bool {
 
 impl<'a, T: Discoverable> Discovery<'a, T> {
     fn new(shared: &'a Shared<T>, key: &'a Key, spec: &'a T::Spec) -> Result<Self, Setback> {
-        let (settings, invalid) = (T::settings(spec), |why: String| Setback::stalled("InvalidConfig", why));
+        let (settings, invalid) = (T::settings(spec), |why: String| Reason::InvalidConfig.stalled(why));
         let target = Some(settings.target_namespace.trim()).filter(|name| !name.is_empty()).unwrap_or(&key.namespace);
         if !manifests::is_namespace_name(target) || !shared.context.cluster.covers(target) {
             return Err(invalid("targetNamespace is not a namespace that the controller watches".into()));
@@ -128,7 +138,7 @@ impl<'a, T: Discoverable> Discovery<'a, T> {
         found
             .ok()
             .and_then(|listing| listing.error.clone())
-            .map_or(Ok(()), |error| Err(Setback::failed(T::WORDS.list_failed, error)))
+            .map_or(Ok(()), |error| Err(T::WORDS.list_failed.failed(error)))
     }
 
     /// Every object of the imported kind, in any namespace, since any may already stand for an item.
@@ -136,7 +146,7 @@ impl<'a, T: Discoverable> Discovery<'a, T> {
         let mut all = Vec::new();
         let read = |stored: Stored| all.extend(Existing::read::<T>(&stored, self.key));
         let listed = self.shared.context.cluster.each(T::WORDS.imports, read).await;
-        listed.map(|()| all).map_err(|error| Setback::failed("UpsertFailed", error))
+        listed.map(|()| all).map_err(|error| Reason::UpsertFailed.failed(error))
     }
 
     /// The difference, and how many items Fleet lists in all.
@@ -182,10 +192,10 @@ impl<'a, T: Discoverable> Discovery<'a, T> {
         edits.extend(current.iter().filter(|back| back.marked_stale).map(|back| (*back, mark(Value::Null))));
         edits.extend(kept.iter().filter(|old| !old.marked_stale).map(|old| (*old, mark("true".into()))));
         for (object, edit) in edits {
-            self.edit(object, edit).await.map_err(|error| Setback::failed("UpsertFailed", words(&error)))?;
+            self.edit(object, edit).await.map_err(|error| Reason::UpsertFailed.failed(words(&error)))?;
         }
         for object in &gone {
-            self.prune(object).await.map_err(|error| Setback::failed(T::WORDS.prune_failed, words(&error)))?;
+            self.prune(object).await.map_err(|error| T::WORDS.prune_failed.failed(words(&error)))?;
         }
 
         let mut stale: Vec<_> = kept.iter().map(|old| old.claim.label.clone()).collect();
@@ -207,7 +217,7 @@ impl<'a, T: Discoverable> Discovery<'a, T> {
         metadata["annotations"][marks.discovered_by] = self.key.to_string().into();
         metadata["annotations"][marks.fleet_id] = json!(id);
 
-        let failed = |why: String| Setback::failed("UpsertFailed", format!("cannot create {name}: {why}"));
+        let failed = |why: String| Reason::UpsertFailed.failed(format!("cannot create {name}: {why}"));
         let object: DynamicObject = serde_json::from_value(object).map_err(|error| failed(error.to_string()))?;
         let api = kube::Api::namespaced_with(cluster.client.clone(), self.target, &T::WORDS.imports.resource());
         match in_time(api.create(&Default::default(), &object)).await {

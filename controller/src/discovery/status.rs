@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 
 use super::{Vocabulary, compare::Conflict};
 use crate::{
-    cluster::{Events, Meta},
+    cluster::{Meta, Notice},
     interned::Text,
+    reason::Reason,
     setback::{Setback, summarise},
 };
 
@@ -62,8 +63,13 @@ impl Summary {
 }
 
 /// The next status, as a merge patch. After a setback, the counts and lists stay.
-pub(super) fn patch(words: &Vocabulary, meta: &Meta, past: &Past, outcome: Result<&Summary, &Setback>) -> Value {
-    let now = Timestamp::now();
+pub(super) fn patch(
+    words: &Vocabulary,
+    meta: &Meta,
+    past: &Past,
+    outcome: Result<&Summary, &Setback>,
+    now: Timestamp,
+) -> Value {
     let mut status = json!({
         "lastSyncTime": stored_time(now),
         "observedGeneration": meta.generation,
@@ -90,10 +96,14 @@ pub(super) fn patch(words: &Vocabulary, meta: &Meta, past: &Past, outcome: Resul
     let truncated = summary.conflicts.len() > MAX_CONFLICTS;
     let (reason, note) = match truncated {
         true => (words.truncated, "only the first 100 conflicts are listed"),
-        false => ("NoConflictsTruncated", "every conflict is listed"),
+        false => (Reason::NoConflictsTruncated, "every conflict is listed"),
     };
-    let conditions =
-        summarise(before, Ok(("Synced", &summary.message(words)))).with(TRUNCATED, truncated, reason, note);
+    let conditions = summarise(before, Ok((Reason::Synced.name(), &summary.message(words)))).with(
+        TRUNCATED,
+        truncated,
+        reason.name(),
+        note,
+    );
     let listed = |items: Vec<Value>| Some(items).filter(|items| !items.is_empty());
     status["lastSuccessTime"] = status["lastSyncTime"].clone();
     status["conditions"] = json!(conditions.build());
@@ -108,33 +118,30 @@ pub(super) fn patch(words: &Vocabulary, meta: &Meta, past: &Past, outcome: Resul
 }
 
 /// One event for each kind of news. A poll that finds what the last one did says nothing.
-pub(super) fn announce(
-    words: &Vocabulary,
-    events: &Events,
-    meta: &Meta,
-    past: &Past,
-    outcome: Result<&Summary, &Setback>,
-) {
+pub(super) fn notices(words: &Vocabulary, past: &Past, outcome: Result<&Summary, &Setback>) -> Vec<Notice> {
     let [imported, pruned, conflict, failed] = words.events;
     let is_news = |message: &str| past.conditions.iter().all(|said| said.message != message);
     let summary = match outcome {
         Ok(summary) => summary,
-        Err(setback) if is_news(&setback.message) => return events.warning(meta, failed, &setback.message),
-        Err(_) => return,
+        Err(setback) if is_news(&setback.message) => return vec![Notice::warning(failed, &setback.message)],
+        Err(_) => return Vec::new(),
     };
+    let mut notices = Vec::new();
     for (reason, verb, count) in [(imported, "created", summary.imported), (pruned, "deleted", summary.pruned)] {
         if count > 0 {
-            events.normal(meta, reason, &format!("{verb} {}", counted(count, words.imports.name())));
+            notices.push(Notice::normal(reason, format!("{verb} {}", counted(count, words.imports.name()))));
         }
     }
-    if is_news(&summary.message(words)) {
-        events.normal(meta, "Synced", &summary.message(words));
-        if let Some(first) = summary.conflicts.first() {
-            let count = summary.conflicts.len();
-            events.warning(meta, conflict, &format!("{count} not imported, such as {}; see status", first.label));
-            if count > MAX_CONFLICTS {
-                events.warning(meta, TRUNCATED, "only the first 100 conflicts are listed");
-            }
-        }
+    if !is_news(&summary.message(words)) {
+        return notices;
     }
+    notices.push(Notice::normal(Reason::Synced, summary.message(words)));
+    let count = summary.conflicts.len();
+    if let Some(first) = summary.conflicts.first() {
+        notices.push(Notice::warning(conflict, format!("{count} not imported, such as {}; see status", first.label)));
+    }
+    if count > MAX_CONFLICTS {
+        notices.push(Notice::warning(Reason::TruncatedConflicts, "only the first 100 conflicts are listed"));
+    }
+    notices
 }

@@ -7,12 +7,9 @@ use std::{
 };
 
 use futures::{FutureExt, future::BoxFuture};
-use tokio::{
-    sync::{Notify, oneshot},
-    time::Instant,
-};
+use tokio::{sync::oneshot, time::Instant};
 
-use crate::setback::until;
+use crate::clock::until;
 
 /// After this many edits in a row, the backlog gets a turn.
 const EDITS_PER_BULK: u32 = 3;
@@ -30,6 +27,7 @@ pub enum Lane {
 
 /// The right to make one call now.
 #[derive(Debug)]
+#[cfg_attr(test, derive(Default))]
 pub struct Turn {
     /// How long it was waited for.
     pub(super) waited: Duration,
@@ -37,13 +35,7 @@ pub struct Turn {
 
 /// Hands out turns at the configured rate.
 #[derive(Clone, Debug)]
-pub struct Budget(Arc<Shared>);
-
-#[derive(Debug)]
-struct Shared {
-    bucket: Mutex<Bucket>,
-    asked: Notify,
-}
+pub struct Budget(Arc<Mutex<Bucket>>);
 
 #[derive(Debug)]
 struct Bucket {
@@ -103,32 +95,31 @@ impl Bucket {
 impl Budget {
     /// Allows `rate` calls a second, and `burst` at once after a quiet time.
     pub fn new(rate: f64, burst: u32) -> Self {
-        let shared =
-            Shared { bucket: Mutex::new(Bucket::new(rate, burst.max(1), Instant::now())), asked: Notify::new() };
-        let budget = Self(Arc::new(shared));
-        let server = budget.clone();
-        tokio::spawn(async move {
-            loop {
-                let next = server.bucket().serve(Instant::now());
-                tokio::select! {
-                    () = until(next) => {}
-                    () = server.0.asked.notified() => {}
-                }
-            }
-        });
-        budget
+        Self(Arc::new(Mutex::new(Bucket::new(rate, burst.max(1), Instant::now()))))
     }
 
     fn bucket(&self) -> MutexGuard<'_, Bucket> {
-        self.0.bucket.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Joins the queue. Dropping the future leaves it.
     pub fn turn(&self, lane: Lane) -> BoxFuture<'static, Turn> {
-        let ((grant, granted), since) = (oneshot::channel(), Instant::now());
+        let since = Instant::now();
+        let (grant, mut granted) = oneshot::channel();
         self.bucket().waiting[lane as usize].push_back(grant);
-        self.0.asked.notify_one();
-        granted.map(move |_| Turn { waited: since.elapsed() }).boxed()
+        let budget = self.clone();
+        // Whoever waits serves the whole queue, so the budget needs no task that could die.
+        let wait = async move {
+            loop {
+                let next = budget.bucket().serve(Instant::now());
+                tokio::select! {
+                    biased;
+                    _ = &mut granted => return Turn { waited: since.elapsed() },
+                    () = until(next) => {}
+                }
+            }
+        };
+        wait.boxed()
     }
 
     /// Slows every caller after a 429.

@@ -16,16 +16,35 @@ fn with_id(pipeline: RemotePipeline) -> Answer<RemotePipeline> {
     if pipeline.id.is_empty() { Err(FleetError::garbled("a pipeline without an ID")) } else { Ok(pipeline) }
 }
 
+/// An answer that may rightly be `{}`. Fleet may add fields to it, but the last five are how a proxy says no with a 200.
+#[derive(Deserialize)]
+struct Reply {
+    pipelines: Option<Vec<RemotePipeline>>,
+    collectors: Option<Vec<RemoteCollector>>,
+    id: Option<IgnoredAny>,
+    code: Option<IgnoredAny>,
+    error: Option<IgnoredAny>,
+    errors: Option<IgnoredAny>,
+    message: Option<IgnoredAny>,
+    status: Option<IgnoredAny>,
+}
+
+impl Reply {
+    fn checked(self) -> Answer<Self> {
+        let has_substance = self.pipelines.is_some() || self.collectors.is_some() || self.id.is_some();
+        let complaints = [self.code, self.error, self.errors, self.message, self.status];
+        if !has_substance && complaints.iter().any(Option::is_some) {
+            return Err(FleetError::garbled("an error with the status 200"));
+        }
+        Ok(self)
+    }
+}
+
 impl Fleet {
     /// Every pipeline of the stack.
     pub async fn list_pipelines(&self, turn: Turn) -> Answer<Vec<RemotePipeline>> {
-        #[derive(Deserialize)]
-        struct List {
-            #[serde(default)]
-            pipelines: Vec<RemotePipeline>,
-        }
-        let list: List = self.read(turn, "/pipeline.v1.PipelineService/ListPipelines", &json!({})).await?;
-        list.pipelines.into_iter().map(with_id).collect()
+        let list: Reply = self.read(turn, "/pipeline.v1.PipelineService/ListPipelines", &json!({})).await?;
+        list.checked()?.pipelines.into_iter().flatten().map(with_id).collect()
     }
 
     /// One pipeline, if it exists.
@@ -49,20 +68,16 @@ impl Fleet {
 
     /// Deletes a pipeline. One that is gone already is a success.
     pub async fn delete_pipeline(&self, turn: Turn, id: &str) -> Answer<()> {
-        found(self.write::<IgnoredAny>(turn, "/pipeline.v1.PipelineService/DeletePipeline", &json!({"id": id})).await)
-            .map(drop)
+        let reply = self.write(turn, "/pipeline.v1.PipelineService/DeletePipeline", &json!({"id": id})).await;
+        found(reply.and_then(Reply::checked)).map(drop)
     }
 
     /// Every collector of the stack.
     pub async fn list_collectors(&self, turn: Turn) -> Answer<Vec<RemoteCollector>> {
-        #[derive(Deserialize)]
-        struct List {
-            #[serde(default)]
-            collectors: Vec<RemoteCollector>,
-        }
-        let mut list: List = self.read(turn, "/collector.v1.CollectorService/ListCollectors", &json!({})).await?;
-        list.collectors.retain(|collector| !collector.id.trim().is_empty());
-        Ok(list.collectors)
+        let list: Reply = self.read(turn, "/collector.v1.CollectorService/ListCollectors", &json!({})).await?;
+        let mut collectors = list.checked()?.collectors.unwrap_or_default();
+        collectors.retain(|collector| !collector.id.trim().is_empty());
+        Ok(collectors)
     }
 
     /// One collector, if it exists.
@@ -88,14 +103,56 @@ impl Fleet {
         if let Some(kind) = collector_type {
             fields["collectorType"] = json!(kind);
         }
-        self.write::<IgnoredAny>(turn, "/collector.v1.CollectorService/UpdateCollector", &json!({"collector": fields}))
-            .await
-            .map(drop)
+        let request = json!({"collector": fields});
+        let reply: Reply = self.write(turn, "/collector.v1.CollectorService/UpdateCollector", &request).await?;
+        reply.checked().map(drop)
     }
 
     /// Applies the same operations to every one of `ids`, or to none.
     pub async fn bulk_update(&self, turn: Turn, ids: &[Text], ops: &[Op]) -> Answer<()> {
         let request = json!({"ids": ids, "ops": ops.iter().map(Op::to_wire).collect::<Vec<_>>()});
-        self.write::<IgnoredAny>(turn, "/collector.v1.CollectorService/BulkUpdateCollectors", &request).await.map(drop)
+        let reply: Reply = self.write(turn, "/collector.v1.CollectorService/BulkUpdateCollectors", &request).await?;
+        reply.checked().map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fleet_shared::resources::{CollectorType, ConfigType, SourceType};
+
+    use super::*;
+
+    fn reply(text: &str) -> Answer<Reply> {
+        serde_json::from_str::<Reply>(text).unwrap().checked()
+    }
+
+    #[test]
+    fn a_proxys_error_with_the_status_200_is_no_empty_list_and_no_success() {
+        for text in [r#"{"status":"error"}"#, r#"{"error":{"why":"no"}}"#, r#"{"code":502,"message":"no"}"#] {
+            assert!(reply(text).err().unwrap().message.contains("an error with the status 200"), "{text}");
+        }
+        for text in ["{}", r#"{"pipelines":null}"#, r#"{"totalSize":0}"#, r#"{"pipelines":[],"status":"new"}"#] {
+            assert_eq!(reply(text).ok().unwrap().pipelines.unwrap_or_default().len(), 0, "{text}");
+        }
+    }
+
+    #[test]
+    fn nulls_numbers_for_enums_and_missing_fields_are_read_as_protobuf_means_them() {
+        let list = r#"{
+            "pipelines": [
+                {"id": "1", "name": null, "matchers": null, "configType": 2, "source": {"type": 1, "namespace": null}},
+                {"id": "2", "enabled": false, "configType": "CONFIG_TYPE_VECTOR"},
+                {"id": "3", "enabled": null, "configType": 7}
+            ],
+            "collectors": [{"id": "a", "name": null, "remoteAttributes": null, "collectorType": 1}]
+        }"#;
+
+        let list = reply(list).ok().unwrap();
+
+        let pipelines = list.pipelines.unwrap();
+        let read: Vec<_> = pipelines.iter().map(|pipeline| (pipeline.enabled, pipeline.known_language())).collect();
+        assert_eq!(read, [(true, Some(ConfigType::OpenTelemetryCollector)), (false, None), (true, None)]);
+        assert_eq!(pipelines[0].known_source().unwrap().kind, Some(SourceType::Git));
+        assert_eq!(list.collectors.unwrap()[0].program(), CollectorType::Alloy);
     }
 }

@@ -140,11 +140,7 @@ impl Fleet {
         request: &impl Serialize,
     ) -> Result<T, FleetError> {
         if !(self.may_write)() {
-            return Err(FleetError {
-                fault: Fault::Barred,
-                code: "canceled",
-                message: "writes to Fleet are stopped".into(),
-            });
+            return Err(FleetError::not_sent("writes to Fleet are stopped".into()));
         }
         self.read(turn, procedure, request).await
     }
@@ -200,7 +196,8 @@ impl Fleet {
             );
             text = text.replace(&credentials.password, "[redacted]").replace(&basic, "[redacted]");
         }
-        let error = FleetError::of_answer(response.status().as_u16(), &text);
+        let sent = serde_json::to_string(request).unwrap_or_default();
+        let error = FleetError::of_answer(response.status().as_u16(), &text, &sent);
         if error.fault == Fault::RateLimited || response.status() == StatusCode::TOO_MANY_REQUESTS {
             self.budget
                 .slow_down(response.headers().get(RETRY_AFTER).and_then(|value| retry_after(value.to_str().ok()?)));

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::lenient;
 use crate::interned::{Attributes, Text};
 
 /// A collector as Fleet holds it.
@@ -12,16 +13,21 @@ use crate::interned::{Attributes, Text};
 #[serde(default, rename_all = "camelCase")]
 pub struct RemoteCollector {
     /// The ID that it registered with.
+    #[serde(deserialize_with = "lenient::or_default")]
     pub id: Text,
     /// Its display name.
+    #[serde(deserialize_with = "lenient::or_default")]
     pub name: Text,
     /// What it reports about itself.
+    #[serde(deserialize_with = "lenient::or_default")]
     pub local_attributes: Attributes,
     /// What has been set for it.
+    #[serde(deserialize_with = "lenient::or_default")]
     pub remote_attributes: Attributes,
     /// Whether it is served its pipelines.
     pub enabled: Option<bool>,
     /// Which program it is.
+    #[serde(deserialize_with = "lenient::collector_type")]
     pub collector_type: Option<Text>,
     /// When Fleet first heard of it.
     pub created_at: Option<Timestamp>,

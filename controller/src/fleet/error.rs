@@ -56,8 +56,8 @@ const CODES: [(&str, Fault); 16] = [
 ];
 
 impl FleetError {
-    /// Reads an answer whose status is not 200.
-    pub(super) fn of_answer(status: u16, body: &str) -> Self {
+    /// Reads an answer whose status is not 200, to the request `sent`.
+    pub(crate) fn of_answer(status: u16, body: &str, sent: &str) -> Self {
         #[derive(Deserialize)]
         struct Connect {
             code: String,
@@ -84,12 +84,13 @@ impl FleetError {
             _ => "",
         };
         let message = format!("Fleet answered {code} (HTTP {status}): {}{advice}", clip(words.trim(), 400));
-        let has_code_for_limits = known.is_some() && matches!(fault, Fault::Invalid | Fault::RateLimited);
-        Self {
-            fault: if has_code_for_limits && speaks_of_size(&words) { Fault::OverLimit } else { fault },
-            code,
-            message,
-        }
+        let is_over_limit = known.is_some() && is_about_size(fault, &words, sent);
+        Self { fault: if is_over_limit { Fault::OverLimit } else { fault }, code, message }
+    }
+
+    /// A call that was never made, through no fault of its own.
+    pub(crate) fn not_sent(message: String) -> Self {
+        Self { fault: Fault::Barred, code: "canceled", message }
     }
 
     pub(super) fn of_transport(error: reqwest::Error) -> Self {
@@ -110,12 +111,32 @@ impl FleetError {
     }
 }
 
-/// Fleet documents no code for a full quota or a large request, so only the words can tell.
-fn speaks_of_size(words: &str) -> bool {
-    let words = words.to_lowercase();
-    let has = |any: &[&str]| any.iter().any(|word| words.contains(word));
-    has(&["quota", "too many", "too large", "larger than", "limit", "maximum", "at most"])
-        && !has(&["rate", "requests", "delimit"])
+const SIZE_WORDS: [&str; 7] = ["quota", "too many", "too large", "larger than", "limit", "maximum", "at most"];
+const RATE_WORDS: [&str; 2] = ["rate", "requests"];
+
+/// Fleet documents no code for a full quota or a large request, so only its words can tell. It also quotes the user's.
+fn is_about_size(fault: Fault, answer: &str, sent: &str) -> bool {
+    let answer = whole_words(answer);
+    // In JSON, the escape of a line break or a tab runs into the next word.
+    let sent = whole_words(&sent.replace("\\n", " ").replace("\\t", " "));
+    let has = |text: &str, phrase: &str| text.contains(&format!(" {phrase} "));
+    let is_fleets = |phrase: &&str| has(&answer, phrase) && !has(&sent, phrase);
+    match fault {
+        Fault::Invalid => SIZE_WORDS.iter().any(is_fleets),
+        Fault::RateLimited => {
+            // A word of the user's may be Fleet's too, so it counts where that makes a well-known phrase.
+            let is_rate =
+                RATE_WORDS.iter().any(is_fleets) || has(&answer, "rate limit") || has(&answer, "many requests");
+            !is_rate && SIZE_WORDS.iter().any(|phrase| has(&answer, phrase))
+        }
+        _ => false,
+    }
+}
+
+/// The words of a text in lower case, with one space on each side of each. `memory_limiter` is one word.
+fn whole_words(text: &str) -> String {
+    let words = text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    format!(" {} ", words.collect::<Vec<_>>().join(" ").to_lowercase())
 }
 
 /// The text of a proxy's error page.
@@ -128,21 +149,37 @@ fn without_tags(page: &str) -> String {
 mod tests {
     use super::*;
 
+    fn fault(code: &str, message: &str, sent: &str) -> Fault {
+        let body = serde_json::json!({"code": code, "message": message});
+        FleetError::of_answer(400, &body.to_string(), &serde_json::json!(sent).to_string()).fault
+    }
+
     #[test]
     fn only_a_connect_code_proves_absence() {
-        assert_eq!(FleetError::of_answer(404, r#"{"code":"not_found"}"#).fault, Fault::NotFound);
-        let bare = FleetError::of_answer(404, "<html><h1>Not Found</h1></html>");
+        assert_eq!(fault("not_found", "", ""), Fault::NotFound);
+        let bare = FleetError::of_answer(404, "<html><h1>Not Found</h1></html>", "");
         assert_eq!(bare.fault, Fault::Barred);
         assert_eq!(bare.message, "Fleet answered unimplemented (HTTP 404): Not Found; check the base URL");
     }
 
     #[test]
     fn a_full_quota_is_not_a_rate_limit() {
-        let fault = |words: &str| {
-            FleetError::of_answer(429, &format!(r#"{{"code":"resource_exhausted","message":"{words}"}}"#)).fault
-        };
-        assert_eq!(fault("pipeline limit reached"), Fault::OverLimit);
-        assert_eq!(fault("rate limit exceeded"), Fault::RateLimited);
-        assert_eq!(FleetError::of_answer(429, "Too Many Requests").fault, Fault::RateLimited);
+        assert_eq!(fault("resource_exhausted", "pipeline limit reached", ""), Fault::OverLimit);
+        assert_eq!(fault("resource_exhausted", "rate limit exceeded", ""), Fault::RateLimited);
+        assert_eq!(fault("invalid_argument", "too many ids", ""), Fault::OverLimit);
+        assert_eq!(FleetError::of_answer(429, "Too Many Requests", "").fault, Fault::RateLimited);
+    }
+
+    #[test]
+    fn a_word_of_the_users_does_not_change_the_class() {
+        for (code, message, sent, expected) in [
+            ("invalid_argument", "unknown block memory_limiter", "memory_limiter {}", Fault::Invalid),
+            ("invalid_argument", "3:1: unexpected limit", "a {\nlimit }", Fault::Invalid),
+            ("resource_exhausted", "quota reached: corporate_logs", "corporate_logs", Fault::OverLimit),
+            ("resource_exhausted", "quota reached: rate", "rate", Fault::OverLimit),
+            ("resource_exhausted", "rate limit exceeded", "stage.limit { rate = 5 }", Fault::RateLimited),
+        ] {
+            assert_eq!(fault(code, message, sent), expected, "{message}");
+        }
     }
 }

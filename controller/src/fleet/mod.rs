@@ -6,10 +6,19 @@ mod client;
 mod collector;
 mod credentials;
 mod error;
+mod item;
+mod lenient;
+mod list_timer;
+mod listing;
 mod pipeline;
 pub mod snapshot;
+mod stamp;
 
 pub use client::{Fleet, FleetFlags};
 pub use collector::{Op, RemoteCollector};
 pub use error::{Fault, FleetError};
-pub use pipeline::{RemotePipeline, RemoteSource, Stamp, digest};
+#[cfg(test)]
+pub(crate) use list_timer::ListTimer;
+pub use pipeline::{RemotePipeline, RemoteSource, digest};
+pub use stamp::Stamp;
+pub(crate) use stamp::{Provenance, Role};

@@ -2,20 +2,14 @@
 
 use std::sync::OnceLock;
 
-use fleet_shared::{
-    resources::{ConfigType, PipelineSource, SourceType},
-    watch::Key,
-};
+use fleet_shared::resources::{ConfigType, PipelineSource, SourceType};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
-
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
+use super::lenient;
 use crate::interned::Text;
-
-/// The key of our stamp in a pipeline's `metadata`.
-const STAMP: &str = "fleetmanagement.grafana.com/owner";
 
 const SOURCE_TYPES: [(SourceType, &str); 3] = [
     (SourceType::Git, "SOURCE_TYPE_GIT"),
@@ -31,15 +25,19 @@ pub struct RemotePipeline {
     #[serde(skip_serializing_if = "str::is_empty")]
     pub id: Text,
     /// The name, unique in the stack.
+    #[serde(deserialize_with = "lenient::or_default")]
     pub name: String,
     /// The configuration, as Fleet formatted it.
+    #[serde(deserialize_with = "lenient::or_default")]
     pub contents: Text,
     /// Which collectors get it.
+    #[serde(deserialize_with = "lenient::or_default")]
     pub matchers: Vec<String>,
-    /// Whether they get it now.
+    /// Whether they get it now. Where Fleet does not say, they do, as Terraform's provider takes it too.
+    #[serde(default = "lenient::yes", deserialize_with = "lenient::or_yes")]
     pub enabled: bool,
     /// The language.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "lenient::config_type")]
     pub config_type: Option<String>,
     /// Who wrote it last.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,28 +61,11 @@ pub struct RemotePipeline {
 #[serde(default)]
 pub struct RemoteSource {
     /// The kind of writer.
-    #[serde(rename = "type")]
+    #[serde(rename = "type", deserialize_with = "lenient::source_type")]
     pub kind: String,
     /// Which one.
+    #[serde(deserialize_with = "lenient::or_default")]
     pub namespace: String,
-}
-
-/// Says which object of which cluster a pipeline belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp<'a> {
-    /// The cluster's ID.
-    pub cluster: &'a str,
-    /// The object's namespace.
-    pub namespace: &'a str,
-    /// The object's name.
-    pub name: &'a str,
-}
-
-impl Stamp<'_> {
-    /// The object that the stamp names.
-    pub fn key(&self) -> Key {
-        Key::new(self.namespace, self.name)
-    }
 }
 
 /// A short digest, for status.
@@ -98,26 +79,17 @@ impl RemotePipeline {
         self.digest.get_or_init(|| digest(&self.contents))
     }
 
-    /// The stamp, if there is one. One that cannot be read is another cluster's.
-    pub fn stamp(&self) -> Option<Stamp<'_>> {
-        let stamp = self.metadata.as_ref()?.get(STAMP)?;
-        let [cluster, namespace, name] =
-            ["cluster", "namespace", "name"].map(|field| stamp[field].as_str().unwrap_or_default());
-        Some(Stamp { cluster, namespace, name })
-    }
-
-    /// Sets the stamp and leaves the rest of the metadata.
-    pub fn set_stamp(&mut self, cluster: &str, owner: &Key) {
-        let stamp = json!({"cluster": cluster, "namespace": owner.namespace, "name": owner.name});
-        self.metadata.get_or_insert_default().insert(STAMP.into(), stamp);
-    }
-
-    /// The language; Alloy unless Fleet says otherwise.
+    /// The language; Alloy unless Fleet names the other one that we know.
     pub fn language(&self) -> ConfigType {
-        if self.config_type.as_deref() == Some("CONFIG_TYPE_OTEL") {
-            ConfigType::OpenTelemetryCollector
-        } else {
-            ConfigType::Alloy
+        self.known_language().unwrap_or_default()
+    }
+
+    /// The language, unless it is one that no spec can name.
+    pub(crate) fn known_language(&self) -> Option<ConfigType> {
+        match self.config_type.as_deref() {
+            None | Some("CONFIG_TYPE_UNSPECIFIED" | "CONFIG_TYPE_ALLOY") => Some(ConfigType::Alloy),
+            Some("CONFIG_TYPE_OTEL") => Some(ConfigType::OpenTelemetryCollector),
+            Some(_) => None,
         }
     }
 

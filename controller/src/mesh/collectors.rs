@@ -10,9 +10,9 @@ use fleet_shared::{
 use serde_json::{Value, json};
 
 use super::{
-    blueprint::{Stage, Wanted, from_pod, probe, rule},
     kinds::Of,
     sources::Sources,
+    stage::{Stage, Wanted, from_pod, probe, rule},
 };
 
 pub(super) fn gateway(mesh: &Layout, uid: &str, cluster_id: &str, sources: &Sources) -> Vec<Wanted> {

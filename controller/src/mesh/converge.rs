@@ -13,12 +13,13 @@ use kube::{
 use serde_json::Value;
 
 use super::{
-    blueprint::Wanted,
     kinds::{Of, text},
+    stage::Wanted,
     views::{Query, Views},
 };
 use crate::{
     cluster::{has_code, in_time, words},
+    reason::Reason,
     setback::Setback,
 };
 
@@ -69,7 +70,7 @@ impl Converger {
         if let Some(stored) = self.find(*kind, key).await? {
             if owner(&stored)["uid"] != owner(&object)["uid"] {
                 let why = format!("{} exists and is not this Mesh's; delete or rename it", wanted.title());
-                return Err(Setback::failed("Conflict", why));
+                return Err(Reason::Conflict.failed(why));
             }
             if covers(&stored, &object) {
                 return Ok(stored);
@@ -112,7 +113,7 @@ fn parsed(stored: Stored) -> Arc<Value> {
 }
 
 fn failed(verb: &str, kind: Of, key: &Key, error: &kube::Error) -> Setback {
-    Setback::failed("ApplyFailed", format!("cannot {verb} {} {key}: {}", kind.name, words(error)))
+    Reason::ApplyFailed.failed(format!("cannot {verb} {} {key}: {}", kind.name, words(error)))
 }
 
 /// The reference to an object's controller; null if it has none.

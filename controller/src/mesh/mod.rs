@@ -9,8 +9,10 @@ mod collectors;
 mod converge;
 mod kinds;
 mod reconciler;
+mod root;
 mod sources;
 mod spire;
+mod stage;
 mod views;
 mod workloads;
 

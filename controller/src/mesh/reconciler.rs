@@ -14,16 +14,18 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    blueprint::{self, COMPONENT, Wanted},
+    blueprint,
     converge::{Converger, lacking, owner},
     kinds::{Of, text},
     sources, spire,
+    stage::{COMPONENT, Wanted},
     views::Query,
     workloads::Workload,
 };
 use crate::{
-    cluster::{Object, Outbox, Write},
+    cluster::{Object, Outbox, Report, Write},
     context::Context,
+    reason::Reason,
     setback::{Next, Setback, backoff, summarise, until},
 };
 
@@ -52,9 +54,10 @@ struct Reconciler {
 
 /// Reconciles Meshes for as long as it is polled.
 pub async fn run(context: Context) {
-    let (cluster, outbox) =
-        (Converger::new(context.cluster.client.clone()), Outbox::new(&context.cluster, Kind::Mesh, 4));
-    let (mut reconciler, mut failures) = (Reconciler { context, cluster, outbox }, 0);
+    let cluster = Converger::new(context.cluster.client.clone());
+    let outbox = Outbox::counting(&context.cluster, Kind::Mesh, 4, context.work());
+    let mut reconciler = Reconciler { context, cluster, outbox };
+    let mut failures = 0;
     loop {
         failures = if reconciler.pass().await.unwrap_or(true) { failures + 1 } else { 0 };
         reconciler.cluster.views.close_unused();
@@ -86,7 +89,7 @@ impl Reconciler {
             };
             pass.setbacks.extend(outcome.err());
             should_retry |= pass.should_retry || pass.setbacks.iter().any(|setback| setback.next == Next::Retry);
-            self.context.tally.took(Kind::Mesh, began.elapsed());
+            self.context.work().took(Kind::Mesh, began.elapsed());
             self.report(mesh, pass);
         }
 
@@ -103,15 +106,15 @@ impl Reconciler {
     /// Admission refuses the same, but two Meshes can pass it at the same moment.
     fn objection(&self, mesh: &Layout, all: &[Layout]) -> Option<Setback> {
         if let Some((field, why)) = mesh.faults().first() {
-            return Some(Setback::stalled("InvalidConfig", format!("{field}: {why}")));
+            return Some(Reason::InvalidConfig.stalled(format!("{field}: {why}")));
         }
         if mesh.namespaces().any(|namespace| namespace == self.context.namespace) {
             let why = "a Mesh cannot use the controller's namespace, which holds a token that can write to Fleet";
-            return Some(Setback::stalled("InvalidConfig", why));
+            return Some(Reason::InvalidConfig.stalled(why));
         }
         all.iter().filter(|other| other.seniority() < mesh.seniority()).find_map(|older| {
             let why = format!("the Mesh {} uses the namespace {} too", older.name, mesh.shared_with(older)?);
-            Some(Setback::waiting("Conflict", why))
+            Some(Reason::Conflict.waiting(why))
         })
     }
 
@@ -136,7 +139,7 @@ impl Reconciler {
             let setback = if pass.setbacks.is_empty() {
                 self.cluster.apply(wanted).await.map_or_else(Some, |stored| {
                     let why = lacking(wanted.kind, &stored)?;
-                    Some(Setback::waiting("Installing", format!("waiting for {}: {why}", wanted.title())))
+                    Some(Reason::Installing.waiting(format!("waiting for {}: {why}", wanted.title())))
                 })
             } else {
                 self.cluster.repair(wanted).await.err()
@@ -160,7 +163,7 @@ impl Reconciler {
                 let outcome = match workload.pipeline(mesh, &self.context.options.cluster_id) {
                     Ok(pipeline) if is_ready => self.cluster.apply(&pipeline).await.map(drop),
                     Ok(pipeline) => self.cluster.repair(&pipeline).await,
-                    Err(why) => Err(Setback::stalled("InvalidConfig", why)),
+                    Err(why) => Err(Reason::InvalidConfig.stalled(why)),
                 };
                 if let Err(Setback { next, message, .. }) = outcome {
                     pass.should_retry |= next == Next::Retry;
@@ -184,7 +187,7 @@ impl Reconciler {
                 if let Some(pod) = self.cluster.views.get(holders).await?.keys().next() {
                     let why =
                         format!("SPIRE stays until no pod uses it; restart {pod} and the others that have an identity");
-                    return Err(Setback::waiting("SpireInUse", why));
+                    return Err(Reason::SpireInUse.waiting(why));
                 }
             }
             self.cluster.delete(place.0, &place.1, &object).await?;
@@ -193,17 +196,18 @@ impl Reconciler {
     }
 
     fn report(&mut self, mesh: &Mesh, mut pass: Pass) {
-        let outcome = pass.setbacks.first().map_or(Ok(("Installed", "the gateway and the agents are ready")), Err);
+        let outcome = pass.setbacks.first().map_or(Ok(Reason::Installed), Err);
+        let said = outcome.map(|reason| (reason.name(), "the gateway and the agents are ready"));
         let conditions = Conditions::after(&mesh.status.conditions, mesh.meta.generation, Timestamp::now());
         pass.skipped.truncate(MAX_SKIPPED);
         let status = MeshStatus {
             workloads: pass.workloads as i32,
             skipped_workloads: pass.skipped,
             observed_generation: mesh.meta.generation,
-            conditions: summarise(conditions, outcome).build(),
+            conditions: summarise(conditions, said).build(),
         };
-        if Write::status_if_changed(&mesh.status, &status).is_some_and(|write| self.outbox.send(&mesh.meta, write)) {
-            self.context.tally.outcome(Kind::Mesh, outcome.map(|(reason, _)| reason));
+        if let Some(write) = Write::status_if_changed(&mesh.status, &status) {
+            self.outbox.report(&mesh.meta, Report { write, outcome, notices: Vec::new() });
         }
     }
 }

@@ -2,43 +2,17 @@
 
 use std::sync::Arc;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use fleet_shared::{mesh::Layout, resources::keys, watch::Key};
-use rcgen::{BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, KeyPair, KeyUsagePurpose};
 use serde_json::{Value, json};
 
 use super::{
     converge::Converger,
     kinds::{Of, text},
+    root::Root,
     spire,
     views::Query,
 };
-use crate::setback::Setback;
-
-/// The certificate that signs SPIRE's own short-lived ones, and its key, as PEM.
-pub(super) struct Root {
-    pub(super) certificate: String,
-    pub(super) key: String,
-}
-
-impl Root {
-    fn generate(mesh: &Layout) -> Result<Self, rcgen::Error> {
-        let (mut wanted, key) = (CertificateParams::default(), KeyPair::generate()?);
-        let year = i32::from(jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).year());
-        (wanted.not_before, wanted.not_after) =
-            (rcgen::date_time_ymd(year - 1, 1, 1), rcgen::date_time_ymd(year + 11, 1, 1));
-        wanted.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        wanted.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        wanted.distinguished_name = DistinguishedName::new();
-        wanted.distinguished_name.push(DnType::CommonName, mesh.named("mesh-root"));
-        Ok(Self { certificate: wanted.self_signed(&key)?.pem(), key: key.serialize_pem() })
-    }
-
-    fn stored_in(secret: &Value) -> Option<Self> {
-        let read = |key| String::from_utf8(BASE64_STANDARD.decode(secret["data"].get(key)?.as_str()?).ok()?).ok();
-        Some(Self { certificate: read("tls.crt")?, key: read("tls.key")? })
-    }
-}
+use crate::{reason::Reason, setback::Setback};
 
 /// What was read for one Mesh.
 #[derive(Default)]
@@ -56,7 +30,7 @@ pub(super) struct Sources {
 }
 
 fn no_namespace(name: &str) -> Setback {
-    Setback::waiting("NamespaceMissing", format!("waiting for the namespace {name} to be created"))
+    Reason::NamespaceMissing.waiting(format!("waiting for the namespace {name} to be created"))
 }
 
 /// Reads everything, or says what the installation cannot do without.
@@ -76,7 +50,7 @@ pub(super) async fn read(cluster: &mut Converger, mesh: &Layout, own_namespace: 
     };
 
     let secret = |namespace: &str, name: &str| Query::all(Of::SECRET).within(namespace).named(name);
-    let no_secret = |what: String| Setback::waiting("SecretMissing", format!("waiting for {what}"));
+    let no_secret = |what: String| Reason::SecretMissing.waiting(format!("waiting for {what}"));
     let name = &spec.credentials_secret;
     let credentials =
         cluster.views.one(secret(home, name)).await?.ok_or_else(|| no_secret(format!("the Secret {home}/{name}")))?;
@@ -103,12 +77,12 @@ pub(super) async fn read(cluster: &mut Converger, mesh: &Layout, own_namespace: 
         Some(_) if cluster.has_spire().await? => {}
         Some(_) => {
             let why = "waiting for the CRD clusterspiffeids.spire.spiffe.io, which SPIRE's controller manager brings";
-            return Err(Setback::waiting("SpireMissing", why));
+            return Err(Reason::SpireMissing.waiting(why));
         }
         None => {
             let stored = cluster.find(Of::SECRET, &Key::new(home, &mesh.named(spire::SERVER))).await?;
             let root = stored.and_then(|secret| Root::stored_in(&secret)).map_or_else(|| Root::generate(mesh), Ok);
-            sources.root = Some(root.map_err(|error| Setback::failed("ApplyFailed", error))?);
+            sources.root = Some(root.map_err(|error| Reason::ApplyFailed.failed(error))?);
         }
     }
     Ok(sources)

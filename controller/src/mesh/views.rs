@@ -17,7 +17,7 @@ use tokio::sync::{Notify, watch as signal};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::kinds::Of;
-use crate::setback::Setback;
+use crate::{reason::Reason, setback::Setback};
 
 /// How long a pass waits for a new watch. One that is still cold then holds up no later pass.
 const FIRST_LIST: Duration = Duration::from_secs(10);
@@ -92,7 +92,7 @@ impl Views {
         }
         if !*view.warm.borrow() {
             let why = format!("cannot list {}; the controller's log says why", kind.resource().plural);
-            return Err(Setback::waiting("ListFailed", why));
+            return Err(Reason::ListFailed.waiting(why));
         }
         Ok(Arc::clone(&view.objects.lock().unwrap_or_else(PoisonError::into_inner)))
     }

@@ -12,8 +12,8 @@ use fleet_shared::{
 use serde_json::{Value, json};
 
 use super::{
-    blueprint::Wanted,
     kinds::{Of, text},
+    stage::Wanted,
 };
 use crate::fleet::digest;
 

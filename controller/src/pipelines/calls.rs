@@ -1,166 +1,131 @@
-//! Turns a step of the plan into a call to Fleet, and takes in the answer.
+//! The calls that wait for a turn, and those that are under way.
 
-use std::{sync::Arc, time::Duration};
+use std::collections::BTreeMap;
 
-use fleet_shared::resources::LastWrite;
+use fleet_shared::watch::Key;
 use tokio::time::Instant;
 
 use super::{
-    object::PipelineObject,
+    assess::Need,
+    history::History,
+    object::{Objects, PipelineObject},
     plan::{self, Step},
-    progress::Progress,
-    reconciler::{Agenda, KIND, Reconciler},
+    request::{Call, Request},
 };
 use crate::{
-    fleet::{
-        Fault, Fleet, FleetError, RemotePipeline,
-        budget::{Lane, Turn},
-    },
-    interned::Text,
+    fleet::{RemotePipeline, budget::Lane},
+    reconcile::{FRESH, Purpose, View},
 };
 
-/// A pipeline is read again before it is replaced or deleted, unless it was seen this recently.
-const FRESH: Duration = Duration::from_secs(10);
+/// Calls that hang must leave room for others. The edit lane has as many again.
+const MAX_CALLS: usize = 8;
 
-/// One call to Fleet.
+#[derive(Debug, Default)]
+pub(super) struct Calls {
+    waiting: BTreeMap<Key, Waiting>,
+    /// The objects that each call under way is about.
+    running: Vec<(Key, Option<Key>)>,
+}
+
 #[derive(Debug)]
-enum Call {
-    /// Reads a pipeline afresh. Someone may have added metadata, or taken it over, since the list.
-    Get(Text),
-    Create(RemotePipeline),
-    Update(RemotePipeline),
-    Delete(Arc<RemotePipeline>),
+struct Waiting {
+    need: Need,
+    edited: Option<Instant>,
+    /// When its last call began, if that failed.
+    failed: Option<Instant>,
 }
 
-pub(super) struct Done {
-    /// The object as it was when the call began.
-    object: PipelineObject,
-    call: Call,
-    drift: bool,
-    answer: Result<(Text, Option<RemotePipeline>), FleetError>,
-}
+impl Calls {
+    /// Sets what an object waits for, or takes it out.
+    pub(super) fn set(&mut self, key: &Key, need: Option<Need>, history: &History) {
+        let failed = history.attempts.failure().and(history.last_call);
+        match need {
+            Some(need) => self.waiting.insert(key.clone(), Waiting { need, edited: history.edited, failed }),
+            None => self.waiting.remove(key),
+        };
+    }
 
-impl Reconciler {
+    pub(super) fn forget(&mut self, key: &Key) {
+        self.waiting.remove(key);
+    }
+
+    pub(super) fn backlog(&self) -> usize {
+        self.waiting.len()
+    }
+
+    /// Whether a call under way can change what this object has.
+    pub(super) fn is_calling(&self, key: &Key) -> bool {
+        self.running.iter().any(|(object, heir)| object == key || heir.as_ref() == Some(key))
+    }
+
+    pub(super) fn lanes(&self) -> Vec<Lane> {
+        let has_edit = self.waiting.values().any(|waiting| waiting.edited.is_some());
+        let mut lanes = Vec::new();
+        if has_edit && self.running.len() < 2 * MAX_CALLS {
+            lanes.push(Lane::Edit);
+        }
+        if self.waiting.len() > usize::from(has_edit) && self.running.len() < MAX_CALLS {
+            lanes.push(Lane::Bulk);
+        }
+        lanes
+    }
+
     /// Uses a turn: the edit lane for the latest edit, the bulk lane for what has waited longest.
-    pub(super) fn start(&mut self, agenda: &mut Agenda, lane: Lane, turn: Turn) {
-        let waiting = agenda.steps.iter().map(|(key, ..)| &self.progress[key]).enumerate();
-        let chosen = match lane {
-            Lane::Edit => waiting.max_by_key(|(_, progress)| progress.edited),
-            Lane::Bulk => {
-                waiting.min_by_key(|(_, progress)| (progress.failure.as_ref().and(progress.attempted), progress.edited))
-            }
+    pub(super) fn start(&mut self, lane: Lane, objects: &Objects, view: &View<'_, RemotePipeline>) -> Option<Call> {
+        let (key, _) = match lane {
+            Lane::Edit => self.waiting.iter().max_by_key(|(_, waiting)| waiting.edited)?,
+            Lane::Bulk => self.waiting.iter().min_by_key(|(_, waiting)| (waiting.failed, waiting.edited))?,
         };
-        let Some((key, step, drift)) = chosen.map(|(index, _)| index).map(|index| agenda.steps.swap_remove(index))
-        else {
-            return;
-        };
-        let (object, options) = (self.objects[&key].clone(), &self.context.options);
-        let stale = step
-            .basis()
-            .filter(|basis| self.snapshot.subscribe().borrow().age_of(&basis.id) > FRESH)
-            .map(|basis| basis.id.clone());
-        let call = match (stale, step) {
-            (Some(id), _) => {
-                // For a backlog, one list is cheaper than a read for each.
-                if agenda.steps.len() > 10 {
-                    self.snapshot.refresh();
-                }
-                Call::Get(id)
-            }
-            (_, Step::Create(basis)) => Call::Create(plan::outgoing(&object, basis.as_deref(), options)),
-            (_, Step::Update(basis, _)) => {
-                Call::Update(RemotePipeline { id: basis.id.clone(), ..plan::outgoing(&object, Some(&basis), options) })
-            }
-            (_, Step::Delete(pipeline)) => Call::Delete(pipeline),
-        };
-        self.progress
-            .entry(key)
-            .and_modify(|progress| (progress.calling, progress.attempted) = (true, Some(Instant::now())));
-        let (fleet, tally) = (self.context.fleet.clone(), self.context.tally.clone());
-        self.calls.spawn(async move {
-            let (began, answer) = (Instant::now(), call.make(&fleet, turn).await);
-            tally.took(KIND, began.elapsed());
-            Done { object, call, drift, answer }
-        });
-    }
-
-    pub(super) fn finish(&mut self, Done { object: sent, call, drift, answer }: Done) {
-        let (key, mut forgotten) = (&sent.meta.key, Progress::default());
-        let progress = self.progress.get_mut(key).unwrap_or(&mut forgotten);
-        let current = self.objects.get_mut(key).filter(|object| object.meta.uid == sent.meta.uid);
-        progress.calling = false;
-        let (id, stored) = match answer {
-            Ok(answer) => answer,
-            Err(error) => {
-                match (error.fault, &call) {
-                    (_, Call::Get(_)) => {}
-                    (Fault::Unknown, _) => progress.needs_list = Some(self.snapshot.refresh_settled()),
-                    (Fault::AlreadyExists, _) => progress.needs_list = Some(self.snapshot.refresh()),
-                    (Fault::RateLimited, _) => self.events.warning(&sent.meta, "RateLimited", &error.message),
-                    _ => {}
-                }
-                // The refusal of an earlier spec says nothing about the present one.
-                if current.is_some_and(|object| object.meta.generation == sent.meta.generation) {
-                    let deleting = sent.meta.deleted.is_some() || matches!(call, Call::Delete(_));
-                    self.context
-                        .tally
-                        .outcome(KIND, Err(progress.fail(&error, deleting, self.context.longest_backoff())));
-                }
-                return;
-            }
-        };
-        if let (Call::Create(_) | Call::Update(_), Some(stored), Some(object)) = (&call, &stored, current) {
-            object.last_write = Some(LastWrite { sent: sent.digest.clone(), stored: stored.contents_digest().into() });
-            progress.succeed();
-            self.context.tally.repaired(KIND, drift.into());
-            if drift {
-                progress.repairs.record(self.context.resync);
-            }
-            tracing::info!(%key, %id, drift, "wrote a pipeline");
-            match (&call, drift) {
-                (Call::Create(_), true) => self.events.warning(
-                    &sent.meta,
-                    "Recreated",
-                    &format!("the pipeline was gone from Fleet; it is back with the ID {id}"),
-                ),
-                (Call::Create(_), false) => {
-                    self.events.normal(&sent.meta, "Created", &format!("created the pipeline with the ID {id}"))
-                }
-                (_, true) => self.events.warning(&sent.meta, "DriftRepaired", "undid a change that was made in Fleet"),
-                (_, false) => {
-                    self.events.normal(&sent.meta, "Updated", &format!("updated the pipeline with the ID {id}"))
-                }
-            }
-        } else if matches!(call, Call::Delete(_)) {
-            progress.succeed();
-            tracing::info!(%key, %id, "deleted a pipeline");
+        let (key, waiting) = self.waiting.remove_entry(&key.clone())?;
+        let call = call(waiting.need, objects.get(&key)?, objects, view)?;
+        let heir = call.heir.as_ref().map(|heir| heir.key.clone());
+        if let Some(heir) = &heir {
+            self.waiting.remove(heir);
         }
-        self.snapshot.amend(|listing| listing.learn(&id, stored));
+        self.running.push((key, heir));
+        Some(call)
     }
-}
 
-impl Call {
-    /// Gives the ID of the pipeline concerned, and what Fleet now holds under it.
-    async fn make(&self, fleet: &Fleet, turn: Turn) -> Result<(Text, Option<RemotePipeline>), FleetError> {
-        match self {
-            Self::Get(id) => Ok((id.clone(), fleet.get_pipeline(turn, id).await?)),
-            Self::Create(sent) => {
-                fleet.create_pipeline(turn, sent).await.map(|stored| (stored.id.clone(), Some(complete(stored, sent))))
-            }
-            Self::Update(sent) => {
-                Ok((sent.id.clone(), fleet.update_pipeline(turn, sent).await?.map(|stored| complete(stored, sent))))
-            }
-            Self::Delete(pipeline) => {
-                fleet.delete_pipeline(turn, &pipeline.id).await.map(|()| (pipeline.id.clone(), None))
-            }
+    pub(super) fn finish(&mut self, call: &Call) {
+        if let Some(place) = self.running.iter().position(|(key, _)| *key == call.object.key) {
+            self.running.remove(place);
         }
     }
 }
 
-/// An answer can leave fields out. Taking that for drift would repeat the write without end, so only
-/// what Fleet alone knows is taken from it, and the next list checks the rest.
-fn complete(stored: RemotePipeline, sent: &RemotePipeline) -> RemotePipeline {
-    let RemotePipeline { id, contents, created_at, updated_at, .. } = stored;
-    let contents = if contents.is_empty() { sent.contents.clone() } else { contents };
-    RemotePipeline { id, contents, created_at, updated_at, digest: Default::default(), ..sent.clone() }
+fn call(need: Need, object: &PipelineObject, objects: &Objects, view: &View<'_, RemotePipeline>) -> Option<Call> {
+    let plain = |request, purpose| Call {
+        request,
+        object: object.meta.clone(),
+        digest: object.digest.clone(),
+        lacks_contents: false,
+        heir: None,
+        purpose,
+    };
+    let (step, purpose) = match need {
+        Need::Confirm(id) => return Some(plain(Request::Get(id), Purpose::Read)),
+        Need::Write(step, purpose) => (step, purpose),
+    };
+    if let Some(stale) = step.basis().filter(|basis| view.listing.age_at(&basis.id, view.now.instant) > FRESH) {
+        return Some(plain(Request::Get(stale.id.clone()), Purpose::Read));
+    }
+
+    let lacks_contents = object.fingerprint.is_some();
+    Some(match step {
+        Step::Create(basis) => {
+            let pipeline = plan::outgoing(object, basis.as_deref(), view.options);
+            Call { lacks_contents, ..plain(Request::Create(pipeline), purpose) }
+        }
+        Step::Update(basis, _) => {
+            let pipeline =
+                RemotePipeline { id: basis.id.clone(), ..plan::outgoing(object, Some(&basis), view.options) };
+            Call { lacks_contents, ..plain(Request::Update(pipeline), purpose) }
+        }
+        Step::Delete(pipeline) => plain(Request::Delete(pipeline.id.clone()), purpose),
+        Step::HandOver(basis, heir) => {
+            let heir = objects.get(&heir)?;
+            let pipeline = plan::handed_over(&basis, object, heir, view.options);
+            Call { heir: Some(heir.meta.clone()), ..plain(Request::Update(pipeline), purpose) }
+        }
+    })
 }

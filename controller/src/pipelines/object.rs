@@ -1,16 +1,27 @@
 //! A Pipeline object, reduced to what planning needs.
 
+use std::collections::BTreeMap;
+
 use fleet_shared::{
     conditions::{self, READY},
     resources::{DeletionPolicy, ImportMode, LastWrite, PipelineSpec, PipelineStatus, SourceType, keys},
     watch::Key,
 };
 
+pub use super::contents::Fingerprint;
+use super::contents::meaning;
 use crate::{
-    cluster::{Document, Meta, Object},
-    fleet::{RemotePipeline, RemoteSource, digest},
+    cluster::{Document, Meta, Object, Unreadable},
+    fleet::{RemotePipeline, RemoteSource, Role, digest, snapshot::Items},
     interned::Text,
+    reason::Reason,
 };
+
+/// Contents above this many bytes are not kept in memory. Each write of them then costs a read from the API server.
+const LARGE_CONTENTS: usize = 16 << 10;
+
+/// Every Pipeline object.
+pub type Objects = BTreeMap<Key, PipelineObject>;
 
 /// What an object does about its pipeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +59,8 @@ pub struct PipelineObject {
     pub status: PipelineStatus,
     /// Our last write, which may be newer than the status.
     pub last_write: Option<LastWrite>,
+    /// Stands in for the contents of `wanted`, if they were too large to keep.
+    pub fingerprint: Option<Fingerprint>,
 }
 
 impl PipelineObject {
@@ -56,24 +69,7 @@ impl PipelineObject {
         let Object { meta, mut annotations, spec, status, .. } =
             match Object::<PipelineSpec, PipelineStatus>::read(key.clone(), document) {
                 Ok(object) => object,
-                Err(unreadable) => {
-                    let status = PipelineStatus {
-                        id: unreadable.0["status"]["id"].as_str().unwrap_or_default().into(),
-                        ..Default::default()
-                    };
-                    let (meta, mode, wanted) = (unreadable.meta(key)?, Mode::Unreadable, RemotePipeline::default());
-                    return Some(Self {
-                        meta,
-                        mode,
-                        adopts: false,
-                        named_id: None,
-                        deletion_policy: None,
-                        wanted,
-                        digest: String::new(),
-                        status,
-                        last_write: None,
-                    });
-                }
+                Err(unreadable) => return Self::unreadable(key, &unreadable),
             };
         let import = ImportMode::parse(annotations.get(keys::IMPORT_MODE).map(String::as_str));
         let mode = match import {
@@ -105,7 +101,88 @@ impl PipelineObject {
             wanted,
             last_write: status.last_write.clone(),
             status,
+            fingerprint: None,
         })
+    }
+
+    /// It keeps whatever its name and its ID stand for, as far as they can be read.
+    fn unreadable(key: Key, object: &Unreadable) -> Option<Self> {
+        let text = |part: &str, field: &str| object.0[part][field].as_str().filter(|text| !text.is_empty());
+        let name = text("spec", "name").unwrap_or(&key.name).to_owned();
+        Some(Self {
+            meta: object.meta(key)?,
+            mode: Mode::Unreadable,
+            adopts: false,
+            named_id: None,
+            deletion_policy: None,
+            wanted: RemotePipeline { name, ..Default::default() },
+            digest: String::new(),
+            status: PipelineStatus { id: text("status", "id").unwrap_or_default().into(), ..Default::default() },
+            last_write: None,
+            fingerprint: None,
+        })
+    }
+
+    /// The pipelines that it wants Fleet to have. Any other that it owns is a leftover.
+    fn wanted_set(&self) -> [(Role, &RemotePipeline); 1] {
+        [(Role::Stable, &self.wanted)]
+    }
+
+    pub(super) fn wanted_names(&self) -> impl Iterator<Item = &str> {
+        self.wanted_set().into_iter().map(|(_, pipeline)| pipeline.name.as_str())
+    }
+
+    pub(super) fn wants(&self, name: &str) -> bool {
+        self.wanted_names().any(|wanted| wanted == name)
+    }
+
+    /// Whether `other` is this object, and differs in nothing that a person steers with.
+    pub(super) fn asks_the_same_as(&self, other: &Self) -> bool {
+        self.meta.asks_the_same_as(&other.meta)
+            && self.mode == other.mode
+            && self.adopts == other.adopts
+            && self.named_id == other.named_id
+    }
+
+    /// Whether someone asks for a list, or what it mirrors or adopts may be younger than the last.
+    pub(super) fn needs_a_new_list(&self, listed: &Items<RemotePipeline>) -> bool {
+        let names_unlisted = self.named_id.as_deref().is_some_and(|id| !listed.contains_key(id));
+        *self.meta.request != self.status.last_handled_reconcile_at || (names_unlisted && self.last_write.is_none())
+    }
+
+    pub(super) fn set_large_contents_aside(&mut self) {
+        let contents = &self.wanted.contents;
+        if contents.len() <= LARGE_CONTENTS {
+            return;
+        }
+        let has_record = self.last_write.as_ref().is_some_and(|last| last.sent == self.digest);
+        let meaning = if has_record { None } else { meaning(self.wanted.language(), contents) };
+        self.fingerprint = Some(Fingerprint { text: digest(contents), meaning });
+        self.wanted.contents = Text::default();
+    }
+
+    /// Whether we have written the pipeline for it since the last write that is on record.
+    pub(super) fn has_unrecorded_write(&self, pipeline: &RemotePipeline) -> bool {
+        let recorded = self.last_write.as_ref().map_or(0, |last| last.generation);
+        pipeline.provenance().is_some_and(|written| *written.uid == *self.meta.uid && written.generation > recorded)
+    }
+
+    /// Notes that Fleet has the present spec as `pipeline`, with or without a write.
+    pub(super) fn note_in_sync(&mut self, pipeline: &RemotePipeline) {
+        let is_on_record = self.last_write.as_ref().is_some_and(|last| last.sent == self.digest);
+        if self.mode == Mode::Managed && (!is_on_record || self.has_unrecorded_write(pipeline)) {
+            let stored = pipeline.contents_digest().into();
+            self.last_write = Some(LastWrite { sent: self.digest.clone(), stored, generation: self.meta.generation });
+        }
+    }
+
+    /// What the stored status says, if Fleet has refused this very spec and nobody has asked for another try.
+    pub(super) fn stored_refusal(&self) -> Option<&str> {
+        let stands = self.status.refused == self.digest
+            && self.status.observed_generation == self.meta.generation
+            && *self.meta.request == self.status.last_handled_reconcile_at;
+        let ready = conditions::find(&self.status.conditions, READY).filter(|_| stands)?;
+        Some(&ready.message)
     }
 
     /// The reason of the stored `Ready` condition.
@@ -115,7 +192,7 @@ impl PipelineObject {
 
     /// Whether `status.id` comes from reading a pipeline and not from writing it.
     pub fn has_only_read(&self) -> bool {
-        self.status.read_only || self.stored_reason() == "ReadOnly"
+        self.status.read_only || self.stored_reason() == Reason::ReadOnly
     }
 
     /// Whether Fleet was known to have the present spec. If it differs now, that is drift.

@@ -1,46 +1,22 @@
-//! Decides, for every Pipeline, the next thing to do. It does nothing itself.
+//! Decides, for a Pipeline, the next thing to do. It does nothing itself.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use fleet_shared::{
-    resources::{DeletionPolicy, keys},
-    watch::Key,
-};
+use fleet_shared::{resources::keys, watch::Key};
 
+pub use super::object::Objects;
 use super::{
     compare::differences,
+    index::Index,
     object::{Mode, PipelineObject},
     ownership::Ownership,
 };
+pub use crate::settings::Options;
 use crate::{
-    fleet::{RemotePipeline, snapshot::Items},
+    fleet::{Provenance, RemotePipeline, Role, snapshot::Items},
+    reason::Reason,
     setback::Setback,
 };
-
-/// Every Pipeline object.
-pub type Objects = BTreeMap<Key, PipelineObject>;
-
-/// The settings that planning depends on.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// This cluster's name in stamps.
-    pub cluster_id: String,
-    /// Whether any object may take over a namesake.
-    pub adopt_existing: bool,
-    /// The policy of objects that set none.
-    pub deletion_policy: DeletionPolicy,
-    /// Whether drift is only reported.
-    pub report_drift: bool,
-    /// The watched namespaces; none means all.
-    pub namespaces: Vec<String>,
-}
-
-impl Options {
-    /// Whether we would know of an object in this namespace.
-    pub fn sees(&self, namespace: &str) -> bool {
-        self.namespaces.is_empty() || self.namespaces.iter().any(|watched| watched == namespace)
-    }
-}
 
 /// One write to Fleet.
 #[derive(Clone, Debug)]
@@ -51,6 +27,8 @@ pub enum Step {
     Update(Arc<RemotePipeline>, Vec<&'static str>),
     /// Delete this pipeline.
     Delete(Arc<RemotePipeline>),
+    /// Leave this pipeline as it is, but stamp it for this other object, which waits for its name.
+    HandOver(Arc<RemotePipeline>, Key),
 }
 
 impl Step {
@@ -58,7 +36,7 @@ impl Step {
     pub fn basis(&self) -> Option<&Arc<RemotePipeline>> {
         match self {
             Self::Create(basis) => basis.as_ref(),
-            Self::Update(basis, _) | Self::Delete(basis) => Some(basis),
+            Self::Update(basis, _) | Self::Delete(basis) | Self::HandOver(basis, _) => Some(basis),
         }
     }
 }
@@ -85,19 +63,25 @@ pub enum Verdict {
 
 /// The verdict for each object, in the objects' order. `remote` is `None` before the first list.
 pub fn plan(objects: &Objects, remote: Option<&Items<RemotePipeline>>, options: &Options) -> Vec<Verdict> {
-    let ownership = remote.map(|remote| Ownership::of(objects, remote, options));
-    let verdict = |object: &PipelineObject| match (object.meta.deleted, object.mode, remote.zip(ownership.as_ref())) {
-        (_, Mode::Unreadable, _) | (None, Mode::Paused, _) => Verdict::Idle,
-        (Some(_), ..) => deletion(object, ownership.as_ref(), options),
-        (_, Mode::Misspelt, _) => Verdict::Blocked(Setback::stalled(
-            "ValidationError",
-            format!("{} must be read-only or adopt", keys::IMPORT_MODE),
-        )),
-        (_, Mode::ReadOnly, _) => mirror(object, remote),
-        (_, Mode::Managed, None) => Verdict::Unknown,
-        (_, Mode::Managed, Some((_, ownership))) => managed(object, ownership, options),
-    };
-    objects.values().map(verdict).collect()
+    let index = remote.map(|remote| Index::of(objects, remote));
+    let ownership = index.as_ref().map(|index| Ownership { objects, index, options });
+    objects.values().map(|object| verdict(object, ownership, options)).collect()
+}
+
+/// The verdict for one object. `ownership` is `None` before the first list.
+pub(super) fn verdict(object: &PipelineObject, ownership: Option<Ownership<'_>>, options: &Options) -> Verdict {
+    match object.mode {
+        Mode::Unreadable => Verdict::Idle,
+        _ if object.meta.deleted.is_some() => deletion(object, ownership, options),
+        Mode::Paused => Verdict::Idle,
+        Mode::Misspelt => invalid(format!("{} must be read-only or adopt", keys::IMPORT_MODE)),
+        Mode::ReadOnly => mirror(object, ownership),
+        Mode::Managed => ownership.map_or(Verdict::Unknown, |ownership| managed(object, ownership)),
+    }
+}
+
+fn invalid(why: String) -> Verdict {
+    Verdict::Blocked(Reason::ValidationError.stalled(why))
 }
 
 /// Why deleting the object would leave its pipeline, if it would.
@@ -106,97 +90,109 @@ pub fn reason_to_keep(object: &PipelineObject, options: &Options) -> Option<&'st
         Mode::Paused => Some("the object was paused"),
         Mode::ReadOnly => Some("the object was read-only"),
         Mode::Misspelt | Mode::Unreadable => Some("the object was not valid"),
-        Mode::Managed => (object.deletion_policy.unwrap_or(options.deletion_policy) == DeletionPolicy::Orphan)
-            .then_some("the deletion policy is Orphan"),
+        Mode::Managed => options.orphans(object.deletion_policy).then_some("the deletion policy is Orphan"),
     }
 }
 
-fn deletion(object: &PipelineObject, ownership: Option<&Ownership<'_>>, options: &Options) -> Verdict {
-    match (reason_to_keep(object, options), ownership) {
-        _ if !object.meta.has(keys::PIPELINE_FINALIZER) => Verdict::Idle,
-        (Some(why), _) => Verdict::Release(Some(why)),
-        (None, None) => Verdict::Unknown,
-        (None, Some(ownership)) => match ownership.owned_by(&object.meta.key).first() {
-            Some(pipeline) => Verdict::Write { step: Step::Delete(Arc::clone(pipeline)), drift: false },
-            None => Verdict::Release(None),
-        },
+fn deletion(object: &PipelineObject, ownership: Option<Ownership<'_>>, options: &Options) -> Verdict {
+    if !object.meta.has(keys::PIPELINE_FINALIZER) {
+        return Verdict::Idle;
     }
+    if let Some(why) = reason_to_keep(object, options) {
+        return Verdict::Release(Some(why));
+    }
+    let Some(ownership) = ownership else { return Verdict::Unknown };
+    let Some(&pipeline) = ownership.owned_by(object).first() else { return Verdict::Release(None) };
+    let step = match ownership.heir(object, pipeline) {
+        Some(heir) => Step::HandOver(Arc::clone(pipeline), heir.meta.key.clone()),
+        None => Step::Delete(Arc::clone(pipeline)),
+    };
+    Verdict::Write { step, drift: false }
 }
 
-fn mirror(object: &PipelineObject, remote: Option<&Items<RemotePipeline>>) -> Verdict {
+fn mirror(object: &PipelineObject, ownership: Option<Ownership<'_>>) -> Verdict {
     let id = object.named_id.as_deref().unwrap_or(&object.status.id);
-    match remote.map(|remote| remote.get(id)) {
-        _ if id.is_empty() => Verdict::Blocked(Setback::stalled(
-            "ValidationError",
-            format!("a read-only Pipeline needs the annotation {}", keys::FLEET_PIPELINE_ID),
-        )),
-        None => Verdict::Unknown,
-        Some(Some(pipeline)) => Verdict::Mirror(Arc::clone(pipeline)),
-        Some(None) => Verdict::Blocked(Setback::waiting("ReadOnly", format!("Fleet has no pipeline with the ID {id}"))),
+    if id.is_empty() {
+        return invalid(format!("a read-only Pipeline needs the annotation {}", keys::FLEET_PIPELINE_ID));
+    }
+    let Some(ownership) = ownership else { return Verdict::Unknown };
+    match ownership.index.pipelines().get(id) {
+        Some(pipeline) => Verdict::Mirror(Arc::clone(pipeline)),
+        None => Verdict::Blocked(Reason::ReadOnly.waiting(format!("Fleet has no pipeline with the ID {id}"))),
     }
 }
 
-fn managed(object: &PipelineObject, ownership: &Ownership<'_>, options: &Options) -> Verdict {
-    let target = match ownership.target(object) {
+fn managed(object: &PipelineObject, ownership: Ownership<'_>) -> Verdict {
+    let target = match ownership.target(object, &object.wanted.name) {
         Ok(target) => target,
-        Err(why) => return Verdict::Blocked(Setback::waiting("Conflict", why)),
+        Err(why) => return Verdict::Blocked(Reason::Conflict.waiting(why)),
     };
-    let leftover = ownership
-        .owned_by(&object.meta.key)
-        .iter()
-        .find(|pipeline| pipeline.name != object.wanted.name)
-        .copied()
-        .cloned();
-    // A rename creates before it deletes, so collectors are never without the pipeline.
-    let (step, change) = match target {
-        None => (Step::Create(leftover), "was deleted or renamed".to_owned()),
-        Some(pipeline) => {
-            let fields = differences(object, pipeline);
-            let stamped = pipeline
-                .stamp()
-                .is_some_and(|stamp| stamp.cluster == options.cluster_id && stamp.key() == object.meta.key);
-            match leftover {
-                _ if !fields.is_empty() => {
-                    (Step::Update(Arc::clone(pipeline), fields.clone()), format!("differs in {}", fields.join(", ")))
-                }
-                // A stamp that is lost again and again is someone else's doing too.
-                _ if !stamped => {
-                    return Verdict::Write {
-                        step: Step::Update(Arc::clone(pipeline), fields),
-                        drift: object.last_write.is_some(),
-                    };
-                }
-                Some(old) => return Verdict::Write { step: Step::Delete(old), drift: false },
-                None => return Verdict::Synced(Arc::clone(pipeline)),
-            }
+    let owned = ownership.owned_by(object);
+    let leftover = owned.iter().find(|pipeline| !object.wants(&pipeline.name)).map(|pipeline| Arc::clone(pipeline));
+    // A write that status never recorded is our own change, and not someone else's.
+    let is_drift = object.was_in_sync() && !owned.iter().any(|pipeline| object.has_unrecorded_write(pipeline));
+    let write = |step: Step, change: String| {
+        if is_drift && ownership.options.report_drift {
+            let why = format!("the pipeline in Fleet {change}, and --drift=report leaves it so");
+            return Verdict::Blocked(Reason::Drifted.waiting(why));
         }
+        Verdict::Write { step, drift: is_drift }
     };
-    match object.was_in_sync() {
-        true if options.report_drift => Verdict::Blocked(Setback::waiting(
-            "Drifted",
-            format!("the pipeline in Fleet {change}, and --drift=report leaves it so"),
-        )),
-        drift => Verdict::Write { step, drift },
+
+    // A rename creates before it deletes, so collectors are never without the pipeline.
+    let Some(pipeline) = target else { return write(Step::Create(leftover), "was deleted or renamed".into()) };
+    let fields = differences(object, pipeline);
+    if !fields.is_empty() {
+        let change = format!("differs in {}", fields.join(", "));
+        return write(Step::Update(Arc::clone(pipeline), fields), change);
+    }
+    let is_stamped = pipeline
+        .original_stamp()
+        .is_some_and(|stamp| stamp.cluster == ownership.options.cluster_id && stamp.key() == object.meta.key);
+    if !is_stamped {
+        // A stamp that is lost again and again is someone else's doing too.
+        return Verdict::Write { step: Step::Update(Arc::clone(pipeline), fields), drift: object.last_write.is_some() };
+    }
+    match leftover {
+        Some(leftover) => Verdict::Write { step: Step::Delete(leftover), drift: false },
+        None => Verdict::Synced(Arc::clone(pipeline)),
     }
 }
 
 /// What is sent for an object. Whatever others put in the metadata of `basis` is kept.
 pub fn outgoing(object: &PipelineObject, basis: Option<&RemotePipeline>, options: &Options) -> RemotePipeline {
-    let mut pipeline =
-        RemotePipeline { metadata: basis.and_then(|basis| basis.metadata.clone()), ..object.wanted.clone() };
-    pipeline.set_stamp(&options.cluster_id, &object.meta.key);
+    let mut pipeline = object.wanted.clone();
+    pipeline.metadata = basis.and_then(|basis| basis.metadata.clone());
+    stamp(&mut pipeline, object, object.meta.generation, options);
     // A source of a type that no spec can name would otherwise be lost.
     let unnameable = basis.filter(|basis| basis.known_source().is_none()).and_then(|basis| basis.source.clone());
     pipeline.source = pipeline.source.or(unnameable.filter(|source| !source.kind.is_empty()));
     pipeline
 }
 
+/// What is sent to hand a pipeline over from `leaving` to `heir`.
+pub(crate) fn handed_over(
+    basis: &RemotePipeline,
+    leaving: &PipelineObject,
+    heir: &PipelineObject,
+    options: &Options,
+) -> RemotePipeline {
+    let mut pipeline = basis.clone();
+    // Fleet can leave the type out of an answer, and takes a pipeline without one for Alloy's.
+    pipeline.config_type = pipeline.config_type.or(leaving.wanted.config_type.clone());
+    stamp(&mut pipeline, heir, 0, options);
+    pipeline
+}
+
+fn stamp(pipeline: &mut RemotePipeline, owner: &PipelineObject, generation: i64, options: &Options) {
+    let name = pipeline.name.clone();
+    let provenance = Provenance { uid: &owner.meta.uid, generation, pipeline: &name, role: Role::Stable };
+    pipeline.set_full_stamp(&options.cluster_id, &owner.meta.key, provenance);
+}
+
 /// The pipelines that carry this cluster's stamp but have no object. They are never swept.
 pub fn strays<'a>(objects: &Objects, remote: &'a Items<RemotePipeline>, options: &Options) -> Vec<&'a RemotePipeline> {
-    let is_stray = |pipeline: &&RemotePipeline| {
-        pipeline.stamp().is_some_and(|stamp| {
-            stamp.cluster == options.cluster_id && options.sees(stamp.namespace) && !objects.contains_key(&stamp.key())
-        })
-    };
-    remote.values().map(Arc::as_ref).filter(is_stray).collect()
+    let index = Index::of(objects, remote);
+    let ownership = Ownership { objects, index: &index, options };
+    remote.values().map(Arc::as_ref).filter(|pipeline| ownership.is_stray(pipeline)).collect()
 }

@@ -1,85 +1,81 @@
-//! Writes Pipelines' finalizers, statuses and events, and counts the pipelines that have no object.
+//! What a Pipeline's finalizer, status and events should be.
 
-use fleet_shared::{
-    resources::{LastWrite, keys::PIPELINE_FINALIZER},
-    watch::Key,
-};
+use fleet_shared::resources::{Kind, keys::PIPELINE_FINALIZER};
 use jiff::Timestamp;
 
 use super::{
-    object::Mode,
-    plan,
-    reconciler::{KIND, Reconciler},
-    review::Due,
+    assess::Standing,
+    object::{Mode, PipelineObject},
+    request::{Call, Request},
     status,
 };
-use crate::{cluster::Write, setback::Next};
+use crate::{
+    cluster::{Notice, Report, Write},
+    interned::Text,
+    metrics::Count,
+    reason::Reason,
+    reconcile::Purpose,
+    setback::Next,
+};
 
-impl Reconciler {
-    /// Writes the finalizer or the status, and the event that goes with it.
-    pub(super) fn report(&mut self, key: &Key, due: Due) {
-        let (Some(object), Some(progress)) = (self.objects.get_mut(key), self.progress.get_mut(key)) else { return };
-        if let Some(Ok(pipeline)) = &due.outcome {
-            progress.succeed();
-            if object.mode == Mode::Managed && object.last_write.as_ref().is_none_or(|last| last.sent != object.digest)
-            {
-                object.last_write =
-                    Some(LastWrite { sent: object.digest.clone(), stored: pipeline.contents_digest().into() });
-            }
+/// The next write to an object.
+pub(super) enum Due<'a> {
+    Finalizer(Write),
+    Outcome(Report<'a>, Option<Count>),
+}
+
+/// What is to be written to the object, if anything.
+pub(super) fn due<'a>(object: &PipelineObject, standing: &'a Standing, now: Timestamp) -> Option<Due<'a>> {
+    let meta = &object.meta;
+    if object.mode == Mode::Unreadable {
+        return None;
+    }
+    if meta.deleted.is_none() && !meta.has(PIPELINE_FINALIZER) {
+        return Some(Due::Finalizer(Write::Hold(PIPELINE_FINALIZER)));
+    }
+    match standing {
+        Standing::Released(stays) => {
+            let notice = match stays {
+                Some(why) => Notice::normal(Reason::Orphaned, format!("the pipeline remains in Fleet, because {why}")),
+                None => Notice::normal(Reason::Deleted, "Fleet has no pipeline of this object any more"),
+            };
+            let write = Write::Release(PIPELINE_FINALIZER);
+            Some(Due::Outcome(Report { write, outcome: Ok(Reason::Deleted), notices: vec![notice] }, None))
         }
-        let meta = &object.meta;
-        if !self.outbox.has_room() || !self.outbox.is_fresh(meta) || object.mode == Mode::Unreadable {
-            return;
+        Standing::Ready(pipeline) => {
+            let write = Write::status_if_changed(&object.status, &status::next(object, Ok(pipeline), now))?;
+            let (reason, _) = status::success(object);
+            let note = format!("Fleet has the pipeline {} with the ID {}", pipeline.name, pipeline.id);
+            let report = Report { write, outcome: Ok(reason), notices: vec![Notice::normal(reason, note)] };
+            let replaced = Count::Replaced(Kind::Pipeline, object.status.updated_at.as_ref().map(|time| time.0));
+            Some(Due::Outcome(report, Some(replaced)))
         }
-        if let Some(stays) = due.release {
-            self.outbox.send(meta, Write::Release(PIPELINE_FINALIZER));
-            self.context.tally.outcome(KIND, Ok("Deleted"));
-            match stays {
-                Some(why) => {
-                    self.events.normal(meta, "Orphaned", &format!("the pipeline remains in Fleet, because {why}"))
-                }
-                None => self.events.normal(meta, "Deleted", "Fleet has no pipeline of this object any more"),
-            }
-        } else if meta.deleted.is_none() && !meta.has(PIPELINE_FINALIZER) {
-            self.outbox.send(meta, Write::Hold(PIPELINE_FINALIZER));
-        } else if let Some(outcome) = &due.outcome
-            && let Some(write) = Write::status_if_changed(
-                &object.status,
-                &status::next(object, outcome.as_deref(), &meta.request, Timestamp::now()),
-            )
-        {
-            self.outbox.send(meta, write);
-            let reason = if object.mode == Mode::ReadOnly { "ReadOnly" } else { "Synced" };
-            self.context.tally.outcome(KIND, outcome.as_ref().map(|_| reason));
-            match outcome {
-                Ok(pipeline) => {
-                    self.context.tally.replaced(KIND, object.status.updated_at.as_ref().map(|time| time.0));
-                    self.events.normal(
-                        meta,
-                        reason,
-                        &format!("Fleet has the pipeline {} with the ID {}", pipeline.name, pipeline.id),
-                    );
-                }
-                Err(setback) if setback.next == Next::Edit => {
-                    self.events.warning(meta, "ValidationFailed", &setback.message)
-                }
-                Err(setback) => self.events.warning(meta, setback.reason, &setback.message),
-            }
+        Standing::Waiting(setback) => {
+            let setback = setback.as_ref()?;
+            let write = Write::status_if_changed(&object.status, &status::next(object, Err(setback), now))?;
+            let notice = match setback.next {
+                Next::Edit => Some(Notice::warning(Reason::ValidationFailed, &setback.message)),
+                _ => Notice::of(setback),
+            };
+            Some(Due::Outcome(Report { write, outcome: Err(setback), notices: Vec::from_iter(notice) }, None))
         }
     }
+}
 
-    pub(super) fn count_strays(&self) {
-        let listing = self.snapshot.subscribe();
-        let listing = listing.borrow();
-        let strays =
-            if self.warm { plan::strays(&self.objects, &listing.items, &self.context.options) } else { Vec::new() };
-        if self.strays.set(strays.len() as i64) != strays.len() as i64 && !strays.is_empty() {
-            let names: Vec<_> = strays.iter().take(20).map(|pipeline| &pipeline.name).collect();
-            tracing::warn!(
-                count = strays.len(),
-                ?names,
-                "pipelines have this cluster's stamp but no object; they are left alone"
-            );
+/// The event of a write that has put the pipeline `id` into Fleet.
+pub(super) fn notice(call: &Call, id: &Text) -> Notice {
+    if let Some(heir) = &call.heir {
+        return Notice::normal(
+            Reason::HandedOver,
+            format!("the pipeline with the ID {id} now belongs to {}", heir.key),
+        );
+    }
+    match (&call.request, call.purpose) {
+        (Request::Create(_), Purpose::Repair) => {
+            Notice::warning(Reason::Recreated, format!("the pipeline was gone from Fleet; it is back with the ID {id}"))
         }
+        (Request::Create(_), _) => Notice::normal(Reason::Created, format!("created the pipeline with the ID {id}")),
+        (_, Purpose::Repair) => Notice::warning(Reason::DriftRepaired, "undid a change that was made in Fleet"),
+        _ => Notice::normal(Reason::Updated, format!("updated the pipeline with the ID {id}")),
     }
 }

@@ -9,27 +9,34 @@ use jiff::Timestamp;
 use super::object::{Mode, PipelineObject};
 use crate::{
     fleet::{RemotePipeline, RemoteSource},
-    setback::{Setback, summarise},
+    reason::Reason,
+    setback::{Next, Setback, summarise},
 };
 
-/// The status of an object whose pipeline is `outcome`. `handled` is the last request acted on.
+/// The reason and the message of an object that is ready.
+pub(super) fn success(object: &PipelineObject) -> (Reason, &'static str) {
+    match object.mode {
+        Mode::ReadOnly => (Reason::ReadOnly, "this object mirrors the pipeline and never writes it"),
+        _ => (Reason::Synced, "Fleet has this pipeline"),
+    }
+}
+
+/// The status of an object whose pipeline is `outcome`.
 pub(super) fn next(
     object: &PipelineObject,
     outcome: Result<&RemotePipeline, &Setback>,
-    handled: &str,
     now: Timestamp,
 ) -> PipelineStatus {
     let read_only = object.mode == Mode::ReadOnly;
-    let success = if read_only {
-        ("ReadOnly", "this object mirrors the pipeline and never writes it")
-    } else {
-        ("Synced", "Fleet has this pipeline")
-    };
+    let (reason, message) = success(object);
+    // Nothing but Fleet's refusal stalls an object that may write.
+    let is_refused = object.mode == Mode::Managed && outcome.is_err_and(|setback| setback.next == Next::Edit);
     let conditions = Conditions::after(&object.status.conditions, object.meta.generation, now);
     let status = PipelineStatus {
-        conditions: summarise(conditions, outcome.map(|_| success)).build(),
+        conditions: summarise(conditions, outcome.map(|_| (reason.name(), message))).build(),
         observed_generation: object.meta.generation,
-        last_handled_reconcile_at: handled.into(),
+        last_handled_reconcile_at: object.meta.request.to_string(),
+        refused: if is_refused { object.digest.clone() } else { String::new() },
         last_write: object.last_write.clone(),
         // A setback keeps the ID. In a rename, that may be the only record of the old pipeline.
         read_only: object.has_only_read() && !object.status.id.is_empty(),

@@ -11,9 +11,9 @@ use serde_json::value::RawValue;
 use url::Url;
 
 use super::{
-    Secret,
     guard::{Guard, Peer},
     mapping::{Field, Mapper},
+    secret::Secret,
 };
 
 const MAX_BYTES: usize = 10 << 20;

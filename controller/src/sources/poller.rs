@@ -17,8 +17,8 @@ use kube::{api::ApiResource, runtime::watcher};
 use tokio::sync::{Notify, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Harvest, Secret, Sources};
-use crate::setback::backoff;
+use super::{Harvest, Sources, secret::Secret};
+use crate::clock::backoff;
 
 /// Where an earlier process left a healthy sync.
 #[derive(Debug)]

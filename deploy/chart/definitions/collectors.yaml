@@ -79,8 +79,16 @@ spec:
               observedGeneration: -1
             description: What the controller knows of the collector in Fleet.
             properties:
+              appliedGeneration:
+                description: >-
+                  The last generation whose name and switch Fleet is known to have had. A
+                  difference in it is drift.
+                format: int64
+                type: integer
               attributeOwners:
-                description: Which object supplies each of those attributes.
+                description: >-
+                  Which object supplies each of those attributes. It is a copy of the
+                  controller's claims.
                 items:
                   description: One attribute, and the object that supplies it.
                   properties:

@@ -235,6 +235,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              firstSkipped:
+                description: The key and the collector of the first of them, and why.
+                type: string
               lastHandledReconcileAt:
                 description: The last value of the reconcile-requested-at annotation that was acted on.
                 type: string
@@ -285,6 +288,10 @@ spec:
               secretVersion:
                 description: The resource version of the Secret that the last fetch used.
                 type: string
+              skippedValues:
+                description: How many values of the last answer Fleet would refuse.
+                format: int32
+                type: integer
             type: object
         required:
         - spec

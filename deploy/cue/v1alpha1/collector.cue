@@ -37,7 +37,12 @@ import (
 
 	// What the controller knows of the collector in Fleet.
 	status?: {
-		// Which object supplies each of those attributes.
+		// The last generation whose name and switch Fleet is known to
+		// have had. A difference in it is drift.
+		appliedGeneration?: int64 & int
+
+		// Which object supplies each of those attributes. It is a copy of
+		// the controller's claims.
 		attributeOwners?: [...{
 			// The attribute's key.
 			key!: string

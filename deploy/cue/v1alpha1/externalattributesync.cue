@@ -138,6 +138,9 @@ import (
 			type!: string
 		}]
 
+		// The key and the collector of the first of them, and why.
+		firstSkipped?: string
+
 		// The last value of the reconcile-requested-at annotation that
 		// was acted on.
 		lastHandledReconcileAt?: string
@@ -172,6 +175,9 @@ import (
 
 		// The resource version of the Secret that the last fetch used.
 		secretVersion?: string
+
+		// How many values of the last answer Fleet would refuse.
+		skippedValues?: int32 & int
 	}
 
 	_embeddedResource: {

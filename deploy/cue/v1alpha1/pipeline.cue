@@ -101,6 +101,9 @@ import (
 
 		// Digests of the last write, against which drift is measured.
 		lastWrite?: {
+			// The generation that had that spec.
+			generation?: int64 & int
+
 			// Digest of the spec that was sent.
 			sent!: string
 
@@ -114,6 +117,10 @@ import (
 		// The ID names a pipeline that this object has only read, so it
 		// will never delete it.
 		readOnly?: bool
+
+		// Digest of the spec that Fleet has refused, which is not sent
+		// again.
+		refused?: string
 
 		// Not set: Fleet's pipelines carry no revision.
 		revisionId?: string

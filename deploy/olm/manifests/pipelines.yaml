@@ -174,6 +174,10 @@ spec:
               lastWrite:
                 description: Digests of the last write, against which drift is measured.
                 properties:
+                  generation:
+                    description: The generation that had that spec.
+                    format: int64
+                    type: integer
                   sent:
                     description: Digest of the spec that was sent.
                     type: string
@@ -193,6 +197,9 @@ spec:
                   The ID names a pipeline that this object has only read, so it will never delete
                   it.
                 type: boolean
+              refused:
+                description: Digest of the spec that Fleet has refused, which is not sent again.
+                type: string
               revisionId:
                 description: "Not set: Fleet's pipelines carry no revision."
                 type: string

@@ -72,13 +72,16 @@ pub struct CollectorStatus {
     /// The remote attributes that this cluster has set.
     #[serde(default, skip_serializing_if = "is_default")]
     pub effective_remote_attributes: BTreeMap<String, String>,
-    /// Which object supplies each of those attributes.
+    /// Which object supplies each of those attributes. It is a copy of the controller's claims.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["key"]))]
     #[serde(default, skip_serializing_if = "is_default")]
     pub attribute_owners: Vec<AttributeOwner>,
     /// What became of spec.enabled: false. Held means that it predates this controller, and waits to be set anew.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub disabling: Option<Disabling>,
+    /// The last generation whose name and switch Fleet is known to have had. A difference in it is drift.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied_generation: Option<i64>,
     /// The last value of the reconcile-requested-at annotation that was acted on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_handled_reconcile_at: String,

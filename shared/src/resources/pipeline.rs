@@ -123,6 +123,9 @@ pub struct PipelineStatus {
     /// Digests of the last write, against which drift is measured.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_write: Option<LastWrite>,
+    /// Digest of the spec that Fleet has refused, which is not sent again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub refused: String,
     /// The last value of the reconcile-requested-at annotation that was acted on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_handled_reconcile_at: String,
@@ -143,6 +146,9 @@ pub struct LastWrite {
     pub sent: String,
     /// Digest of the contents that Fleet stored for it.
     pub stored: String,
+    /// The generation that had that spec.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub generation: i64,
 }
 
 /// What the `import-mode` annotation asks for.

@@ -169,6 +169,12 @@ pub struct ExternalAttributeSyncStatus {
     /// Whether the last answer of an SQL source came without TLS.
     #[serde(default, skip_serializing_if = "is_default")]
     pub clear_text: bool,
+    /// How many values of the last answer Fleet would refuse.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skipped_values: i32,
+    /// The key and the collector of the first of them, and why.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub first_skipped: String,
     /// The resource version of the Secret that the last fetch used.
     #[serde(default, skip_serializing_if = "is_default")]
     pub secret_version: String,

@@ -64,7 +64,8 @@ pub(super) struct Follower {
 
 impl Follower {
     pub(super) fn new(api: Api<Stored>, kind: &str, config: watcher::Config, timing: Timing) -> Self {
-        let config = config.page_size(PAGE_SIZE);
+        let page_size = config.page_size.unwrap_or(PAGE_SIZE).min(PAGE_SIZE);
+        let config = config.page_size(page_size);
         Self {
             events: watcher::watcher(api.clone(), config.clone()).boxed(),
             backoff: DefaultBackoff::default(),

@@ -1,6 +1,11 @@
 use std::time::{Duration, Instant};
 
-use fleet_harness::{World, objects::pipeline, wait::until_eq, world::Setup};
+use fleet_harness::{
+    World,
+    objects::{CONTENTS, Vary, pipeline},
+    wait::until_eq,
+    world::Setup,
+};
 use serde_json::json;
 
 use crate::row;
@@ -15,6 +20,29 @@ pub(crate) async fn edit_time(world: &World, name: &str) -> Duration {
 }
 
 pub(crate) async fn run() {
+    many().await;
+    large().await;
+}
+
+async fn large() {
+    let mut world = Setup::production().set("leaderElection.enabled", false).start_without_controller().await;
+    for index in 0..200 {
+        let padding = format!("// {index:076}\n").repeat(500_000 / 80);
+        world.api.apply(pipeline(&format!("p{index}")).with("spec.contents", padding + CONTENTS)).await;
+    }
+    for stage in ["a first sync", "a restart"] {
+        world.start_controller(&[]).await;
+        world.api.until_all_ready(&pipeline(""), 200).await;
+        // Each list is held beside the last for a moment.
+        let lists = world.fleet.stack().count("ListPipelines");
+        until_eq(|| world.fleet.stack().count("ListPipelines") >= lists + 2, true).await;
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        let peak = format!("{:.1} MiB", world.controller().process.peak_mib());
+        row(&format!("Peak memory with 200 Pipelines of 500 KB, after {stage}"), peak, "160 MiB");
+    }
+}
+
+async fn many() {
     let mut world = Setup::production().set("leaderElection.enabled", false).start_without_controller().await;
     // Only the set-up runs faster than Fleet allows.
     world.fleet.stack().settings.rate = 10_000.0;

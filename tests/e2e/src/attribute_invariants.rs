@@ -6,8 +6,8 @@ async fn start() -> World {
     Setup::quick().with_attributes().start().await
 }
 
-async fn journal(world: &World) -> usize {
-    let path = format!("/api/v1/namespaces/{NAMESPACE}/configmaps?labelSelector=fleetmanagement.grafana.com/journal");
+async fn pages_of_claims(world: &World) -> usize {
+    let path = format!("/api/v1/namespaces/{NAMESPACE}/configmaps?labelSelector=fleetmanagement.grafana.com/claims");
     world.api.fetch(&path).await.unwrap()["items"].as_array().unwrap().len()
 }
 
@@ -98,7 +98,7 @@ async fn a_crash_leaks_nothing() {
     world.start_controller(&[]).await;
 
     until_eq(|| world.fleet.stack().having("tier", "gold"), 0).await;
-    until("an empty journal", async || (journal(&world).await == 0).then_some(())).await;
+    until("no claims", async || (pages_of_claims(&world).await == 0).then_some(())).await;
 }
 
 #[tokio::test]
@@ -111,7 +111,7 @@ async fn rest_is_silent() {
     world.api.ready(policy("p", json!({"tier": "gold"}))).await;
     world.api.ready(sync("s", http(&source.url))).await;
     world.settle("ListCollectors").await;
-    assert_eq!(journal(&world).await, 0);
+    assert_eq!(pages_of_claims(&world).await, 1);
     let before = (world.fleet.stack().writes(), world.cluster.operator_writes(), source.requests());
 
     world.fleet.stack().heartbeat();

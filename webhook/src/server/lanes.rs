@@ -91,7 +91,10 @@ impl Lanes {
         let work = Arc::clone(work);
         let running = tokio::task::spawn_blocking(move || {
             let outcome = Handle::current().block_on(work.run(&received.bytes, &mut Budget::new(REVIEW_LIMIT)));
-            drop((received, turn));
+            drop(received);
+            // The allocator would keep the freed memory for some seconds, beside what the next review takes.
+            mimalloc::collect(true);
+            drop(turn);
             outcome
         });
         let finished = tokio::time::timeout_at(began + DEADLINE, running).await.map_err(|_| Unanswered::Busy)?;

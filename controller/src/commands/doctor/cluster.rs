@@ -11,7 +11,7 @@ use kube::{
 };
 use serde_json::{Value, from_value, json};
 
-use super::Findings;
+use super::findings::Findings;
 use crate::{
     cluster::{Cluster, has_code, in_time, words},
     flags::Flags,
@@ -84,12 +84,12 @@ fn needs(cluster: &Cluster, flags: &Flags, own_namespace: String) -> Vec<Need> {
     let (on, own) = (&flags.controllers, vec![own_namespace]);
     let watched = if cluster.namespaces.is_empty() { vec![String::new()] } else { cluster.namespaces.clone() };
     let mut needs = vec![
-        ("", "configmaps".into(), "list watch create patch delete", own.clone()),
+        ("", "configmaps".into(), "get list watch create patch delete", own.clone()),
         ("events.k8s.io", "events".into(), "create", watched.clone()),
     ];
     needs.extend(flags.leader.leader_elect.then(|| ("coordination.k8s.io", "leases".into(), "get create update", own)));
     for (is_on, kind, more) in [
-        (on.enable_pipeline_controller, Kind::Pipeline, Some((GROUP, "pipelines", "patch"))),
+        (on.enable_pipeline_controller, Kind::Pipeline, Some((GROUP, "pipelines", "get patch"))),
         (on.enable_collector_controller, Kind::Collector, Some((GROUP, "collectors", "patch"))),
         (on.enable_policy_controller, Kind::RemoteAttributePolicy, None),
         (on.enable_external_sync_controller, Kind::ExternalAttributeSync, Some(("", "secrets", "list watch"))),

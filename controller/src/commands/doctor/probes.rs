@@ -5,7 +5,7 @@ use std::time::Duration;
 use fleet_shared::startup;
 use serde_json::{Value, json};
 
-use super::{Findings, stack::Stack};
+use super::{findings::Findings, stack::Stack};
 use crate::fleet::{Fault, FleetError, snapshot::LAG};
 
 type Probed = Result<(), FleetError>;

@@ -3,7 +3,7 @@
 use fleet_shared::{startup::metrics::Metrics, text::counted};
 use serde_json::{Value, json};
 
-use super::Findings;
+use super::findings::Findings;
 use crate::{
     flags::Flags,
     fleet::{Fault, Fleet, FleetError, budget::Lane},

@@ -16,9 +16,9 @@ use fleet_shared::{
 use serde_json::{Value, json};
 
 use super::{
-    blueprint::{COMPONENT, Stage, Wanted, from_pod, probe, rule},
     kinds::Of,
-    sources::Root,
+    root::Root,
+    stage::{COMPONENT, Stage, Wanted, from_pod, probe, rule},
 };
 
 /// The component that holds the root's Secret.

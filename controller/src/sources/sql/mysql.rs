@@ -8,10 +8,9 @@ use sqlx::{
 };
 
 use super::{
-    Fetch,
     dsn::Dsn,
     errors::{describe, describe_setting},
-    go_time, map_rows,
+    fetch::{Fetch, go_time, map_rows},
     servers::{Mode, Route, Security, Servers},
 };
 use crate::sources::mapping::Mapper;

@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, time::Duration};
 
-use super::{Fetch, dsn::Server, errors::describe};
+use super::{dsn::Server, errors::describe, fetch::Fetch};
 use crate::sources::guard::Peer;
 
 /// How one connection is protected.

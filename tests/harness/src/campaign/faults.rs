@@ -86,7 +86,7 @@ impl Campaign {
         self.world.controller = None;
         self.world.fleet.stack().faults.remove(0);
         self.note(if struck { kinds[usize::from(after)] } else { "kill -9 at any moment" }, "");
-        // With its object gone, only a stamp or the journal can say whose the write was.
+        // With its object gone, only a stamp or a claim can say whose the write was.
         if self.random.bool() { self.delete(&object).await } else { self.edit().await }
     }
 
@@ -109,7 +109,7 @@ impl Campaign {
         object
     }
 
-    /// A finalizer, a journal entry, a status or an event. A crash after one is a crash before the next.
+    /// A finalizer, a claim, a status or an event. A crash after one is a crash before the next.
     async fn crash_at_a_cluster_write(&mut self) {
         // An entry of the audit log is about a kilobyte, so this is one of the next few.
         let wanted = self.world.cluster.audit_bytes() + self.random.u64(1..3000);

@@ -125,11 +125,10 @@ impl Campaign {
         loop {
             self.keep_running().await;
             let objects = model::Objects::read(&self.world.api).await;
-            let journal = self.world.api.list(&core("ConfigMap", NAMESPACE, "")).await;
+            let maps = self.world.api.list(&core("ConfigMap", NAMESPACE, "")).await;
             self.model.check_always(&self.world.fleet.stack())?;
             let verdict = self.model.check_settled(&objects, &self.source.racks(), &self.world.fleet.stack());
-            let left = journal.iter().any(|map| map["data"]["claims"].is_string());
-            match verdict.and(if left { Err("the journal is not empty".into()) } else { Ok(()) }) {
+            match verdict.and_then(|()| model::check_claims(&objects, &maps)) {
                 Err(_) if began.elapsed() < PATIENCE => tokio::time::sleep(Duration::from_millis(200)).await,
                 verdict => return verdict,
             }

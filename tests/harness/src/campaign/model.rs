@@ -66,6 +66,19 @@ fn strings(map: &Value) -> Attributes {
     serde_json::from_value(map.clone()).unwrap_or_default()
 }
 
+/// No claim may outlive its Collector.
+pub(super) fn check_claims(objects: &Objects, maps: &[Value]) -> Result<(), String> {
+    let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
+    for page in maps.iter().filter_map(|map| map["data"]["page"].as_str()) {
+        let page: Value = serde_json::from_str(page).map_err(|error| error.to_string())?;
+        for entry in items(&page["groups"]).iter().flat_map(|group| items(&group["collectors"])) {
+            let has_object = objects.collectors.iter().any(|object| object["spec"]["id"] == entry[0]);
+            require(has_object, || format!("{} has claims and no Collector", entry[0]))?;
+        }
+    }
+    Ok(())
+}
+
 impl Model {
     pub(super) fn new(stack: &mut Stack) -> Self {
         stack.add_pipeline(FOREIGN);

@@ -14,6 +14,8 @@ pub const MAX_DEPTH: usize = 128;
 
 /// About the most that one token adds to the tree, with the spare room of its lists.
 const TOKEN_BYTES: usize = 80;
+/// A payment costs about as much as reading a token, so this many are paid for at once.
+const TOKENS_PER_PAYMENT: usize = 32;
 
 type Parsed<T> = Result<T, SyntaxError>;
 
@@ -51,23 +53,35 @@ struct Parser<'a> {
     offset: usize,
     previous_end: usize,
     depth: usize,
+    /// How many more tokens have been paid for.
+    prepaid: usize,
 }
 
 impl<'a> Parser<'a> {
     fn start(text: &'a str) -> Parsed<Self> {
         let mut lexer = Lexer::new(text);
         let (token, offset) = lexer.next()?;
-        Ok(Self { text, lexer, token, offset, previous_end: 0, depth: 0 })
+        Ok(Self { text, lexer, token, offset, previous_end: 0, depth: 0, prepaid: 0 })
     }
 
     fn advance(&mut self) -> Parsed<Token<'a>> {
-        if let Err(overrun) = budget::spend(TOKEN_BYTES) {
-            return self.fail(format!("the contents are over the {overrun}"));
+        if self.prepaid == 0 {
+            self.pay()?;
         }
+        self.prepaid -= 1;
         self.previous_end = self.lexer.at;
         let (token, offset) = self.lexer.next()?;
         self.offset = offset;
         Ok(std::mem::replace(&mut self.token, token))
+    }
+
+    #[cold]
+    fn pay(&mut self) -> Parsed<()> {
+        if let Err(overrun) = budget::spend(TOKENS_PER_PAYMENT * TOKEN_BYTES) {
+            return self.fail(format!("the contents are over the {overrun}"));
+        }
+        self.prepaid = TOKENS_PER_PAYMENT;
+        Ok(())
     }
 
     fn fail<T>(&self, message: impl Into<String>) -> Parsed<T> {

@@ -1,0 +1,184 @@
+//! The writes that wait for a turn, those that wait for their claims to be saved, and those that are under way.
+
+use std::{
+    collections::{HashMap, HashSet},
+    mem,
+    sync::Arc,
+};
+
+use tokio::time::Instant;
+
+use super::{
+    assess::View,
+    batch::{Batch, Member, Request},
+    history::Values,
+    queue::{FULL_BATCH, Job, Queue},
+};
+use crate::{
+    claims::{Claims, Record, Urgency},
+    fleet::{
+        Fault, FleetError, RemoteCollector,
+        budget::{Lane, Turn},
+    },
+    interned::Text,
+    reconcile::{FRESH, Purpose},
+};
+
+const MAX_CALLS: usize = 4;
+/// With no more collectors than this, a change is taken for a person's edit.
+pub(super) const FEW: usize = 10;
+
+/// What a queued write carries beside its job. It is worked out together with the job, so the two always agree.
+#[derive(Debug)]
+pub(super) struct Intent {
+    pub(super) ours: Values,
+    /// What has to be saved before the write is sent.
+    pub(super) claims: Option<Record>,
+    pub(super) purpose: Purpose,
+    /// How many calls of its cohort in a row Fleet has broken down on.
+    pub(super) breakdowns: u32,
+    /// For a whole collector that has been read: when, and what is to replace it.
+    pub(super) replacement: Option<Box<(Instant, RemoteCollector)>>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Batches {
+    queue: Queue,
+    /// Whole collectors that have been read. They go first, while the read is fresh.
+    read: Queue,
+    intents: HashMap<Text, Intent>,
+    claiming: Vec<(Turn, Batch)>,
+    /// How many have been taken from the queue and not answered.
+    running: usize,
+    calling: HashSet<Text>,
+    /// The largest batch that Fleet has taken.
+    largest_accepted: usize,
+}
+
+/// What has become of a batch that was waiting for its claims.
+pub(super) enum Claimed {
+    Saved(Turn, Batch),
+    Failed(Batch, FleetError),
+}
+
+impl Batches {
+    /// Sets what a collector waits for, or takes it out.
+    pub(super) fn set(&mut self, id: &Text, write: Option<(Job, Intent)>) {
+        let Some((job, intent)) = write else {
+            if self.intents.remove(id).is_some() {
+                self.queue.set(id, None);
+                self.read.set(id, None);
+            }
+            return;
+        };
+        let (into, out_of) = match intent.replacement {
+            Some(_) => (&mut self.read, &mut self.queue),
+            None => (&mut self.queue, &mut self.read),
+        };
+        out_of.set(id, None);
+        into.set(id, Some(job));
+        self.intents.insert(id.clone(), intent);
+    }
+
+    pub(super) fn is_calling(&self, id: &str) -> bool {
+        self.calling.contains(id)
+    }
+
+    /// How many calls it would take to send all that waits.
+    pub(super) fn backlog(&self) -> usize {
+        self.queue.calls() + self.read.collectors()
+    }
+
+    pub(super) fn lane(&self) -> Option<Lane> {
+        let is_urgent = self.intents.len() <= FEW || self.read.collectors() > 0;
+        let lane = if is_urgent { Lane::Edit } else { Lane::Bulk };
+        (!self.intents.is_empty() && self.running < MAX_CALLS).then_some(lane)
+    }
+
+    /// Uses a turn: takes the next batch, and records its claims.
+    pub(super) fn start(&mut self, turn: Turn, claims: &mut Claims, view: &View<'_>) {
+        let Some((job, ids)) = self.read.take().or_else(|| self.queue.take()) else { return };
+        self.running += 1;
+        self.calling.extend(ids.iter().cloned());
+        let mut intents: Vec<_> = ids.into_iter().filter_map(|id| self.intents.remove_entry(&id)).collect();
+        let parked = park(&mut intents);
+        let request = request(&job, &intents, view.now.instant);
+
+        let mut members = Vec::with_capacity(intents.len());
+        for (id, intent) in intents {
+            if let Some(record) = intent.claims.filter(|_| !matches!(request, Request::Get(_))) {
+                claims.record(&id, record, Urgency::Now);
+            }
+            members.push(Member { id, ours: intent.ours, purpose: intent.purpose });
+        }
+        self.claiming.push((turn, Batch { request, job: Arc::clone(&job), members, parked }));
+    }
+
+    /// Takes the batches that need wait no longer for their claims.
+    pub(super) fn take_claimed(&mut self, claims: &Claims) -> Vec<Claimed> {
+        let mut ended = Vec::new();
+        for (turn, batch) in mem::take(&mut self.claiming) {
+            let is_read = matches!(batch.request, Request::Get(_));
+            if is_read || batch.members.iter().all(|member| claims.is_saved(&member.id)) {
+                ended.push(Claimed::Saved(turn, batch));
+            } else if let Some(why) = batch.members.iter().find_map(|member| claims.failure(&member.id)) {
+                ended.push(Claimed::Failed(batch, FleetError::not_sent(why)));
+            } else {
+                self.claiming.push((turn, batch));
+            }
+        }
+        ended
+    }
+
+    /// Notes that a batch has ended. Says whether it failed only for its size, and is simply to be sent in smaller ones.
+    pub(super) fn finish(&mut self, batch: &Batch, error: Option<&FleetError>) -> bool {
+        self.running -= 1;
+        for id in batch.ids() {
+            self.calling.remove(id);
+        }
+        let size = batch.members.len();
+        let Some(error) = error else {
+            self.largest_accepted = self.largest_accepted.max(size);
+            return false;
+        };
+        let is_too_large = error.fault == Fault::OverLimit && size > self.largest_accepted.max(1);
+        if is_too_large {
+            self.queue.limit = (size / 2).max(self.largest_accepted).min(self.queue.limit);
+        }
+        is_too_large
+    }
+
+    /// After a list with nothing to do, larger batches are tried again.
+    pub(super) fn relax(&mut self) {
+        if self.intents.is_empty() && self.running == 0 {
+            self.queue.limit = self.queue.limit.saturating_mul(2).min(FULL_BATCH);
+            self.queue.shrink();
+            self.intents.shrink_to_fit();
+        }
+    }
+}
+
+/// Takes all but a sample out of a batch on which Fleet keeps breaking down, and gives their IDs.
+///
+/// The cause may be one member, or an outage. A sample that halves finds the first, and unlike halves that are each tried
+/// it costs no more calls in the second.
+fn park(intents: &mut Vec<(Text, Intent)>) -> Vec<Text> {
+    let halvings = intents.first().map_or(0, |(_, intent)| intent.breakdowns.saturating_sub(1));
+    if halvings == 0 {
+        return Vec::new();
+    }
+    fastrand::shuffle(intents);
+    let sample = intents.len().checked_shr(halvings).unwrap_or(0).max(1);
+    intents.split_off(sample).into_iter().map(|(id, _)| id).collect()
+}
+
+fn request(job: &Job, intents: &[(Text, Intent)], now: Instant) -> Request {
+    match intents {
+        // `UpdateCollector` replaces every attribute, others' too, so it must follow its read closely.
+        [(id, intent)] if job.whole => match intent.replacement.as_deref() {
+            Some((read_at, replacement)) if now < *read_at + FRESH => Request::Replace(replacement.clone()),
+            _ => Request::Get(id.clone()),
+        },
+        _ => Request::Bulk(intents.iter().map(|(id, _)| id.clone()).collect()),
+    }
+}

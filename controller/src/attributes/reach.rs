@@ -1,0 +1,141 @@
+//! Whom each policy and sync of a namespace reaches, and whether Fleet has its values there.
+
+use std::{collections::HashMap, sync::Arc};
+
+use fleet_shared::resources::OwnerKind;
+use jiff::Timestamp;
+
+use super::{
+    assess::{Assessment, unreadable_claims},
+    collector::Assignment,
+    collectors::{Collectors, Surroundings},
+    history::Absence,
+    selector::Subject,
+};
+use crate::{fleet::Op, interned::Text, reason::Reason, setback::Setback};
+
+/// The most IDs in a status.
+pub(super) const STATUS_CAP: usize = 1000;
+pub(super) const TRUNCATED: &str = "only the first 1,000 are listed here; all of them get the attributes";
+
+/// A policy or a sync, by its kind and its `namespace/name`.
+type Supplier = (OwnerKind, Text);
+
+/// What one policy or sync reaches.
+#[derive(Debug, Default)]
+pub(super) struct Reach {
+    /// The selected IDs, sorted.
+    pub(super) ids: Vec<Text>,
+    /// When the youngest of those collectors that a sync has no record for appeared.
+    pub(super) youngest_uncovered: Option<Timestamp>,
+    /// Whether one of those has attributes from the sync all the same.
+    pub(super) has_lost_a_record: bool,
+    /// Why Fleet lacks one of its winning values.
+    pub(super) shortfall: Option<Setback>,
+}
+
+/// What is known of one namespace.
+pub(super) enum Survey {
+    Complete(HashMap<Supplier, Reach>),
+    /// Some collector's attributes are not known, for this reason if it is more than a matter of time.
+    Incomplete(Option<Setback>),
+}
+
+impl Survey {
+    pub(super) fn of(namespace: &Arc<str>, collectors: &Collectors, around: &Surroundings<'_>) -> Self {
+        let listing = around.view.listing;
+        if !around.claims.is_open() {
+            return Self::Incomplete(around.claims.obstacle().map(unreadable_claims));
+        }
+        match listing.listed_at.and_then(|_| reaches(namespace, collectors, around)) {
+            Some(reaches) => Self::Complete(reaches),
+            None => Self::Incomplete(listing.error.as_ref().map(|error| Reason::ListFailed.failed(error))),
+        }
+    }
+
+    /// Takes out what one supplier reaches, or gives why that is not known.
+    pub(super) fn take(&mut self, kind: OwnerKind, owner: &Text) -> Result<Reach, Option<Setback>> {
+        match self {
+            Self::Complete(reaches) => Ok(reaches.remove(&(kind, owner.clone())).unwrap_or_default()),
+            Self::Incomplete(setback) => Err(setback.clone()),
+        }
+    }
+}
+
+/// `None` while a collector is missing that may not be gone. A sync's status would lose its record.
+fn reaches(
+    namespace: &Arc<str>,
+    collectors: &Collectors,
+    around: &Surroundings<'_>,
+) -> Option<HashMap<Supplier, Reach>> {
+    let layers = around.objects.layers.get(namespace)?;
+    let mut reaches: HashMap<Supplier, Reach> = HashMap::new();
+    for collector in around.objects.collectors_in(namespace) {
+        let id = &collector.id;
+        let history = collectors.history(id)?;
+        let is_leaving = around.view.controls.doomed_since(&collector.meta).is_some();
+        if is_leaving || !collector.readable || history.owner() != Some(&collector.meta.key) {
+            continue;
+        }
+        if history.trouble().absence.is_some_and(|absence| absence != Absence::Confirmed) {
+            return None;
+        }
+        let case = around.case(id, history);
+        let unsettled = (!history.is_settled).then(|| case.assess());
+        let remote = around.view.listing.items.get(id);
+        let subject = Subject { id, local: remote.map(|remote| &remote.local_attributes) };
+
+        for (policy, _) in layers.policies_for(subject).into_iter().filter(|(_, is_certain)| *is_certain) {
+            let supplier = (OwnerKind::RemoteAttributePolicy, policy.owner.clone());
+            reaches.entry(supplier.clone()).or_default().add(id, &supplier, unsettled.as_ref());
+        }
+        for sync in layers.syncs.values().filter(|sync| sync.selector.selects(subject) == Some(true)) {
+            let supplier = (OwnerKind::ExternalAttributeSync, sync.owner.clone());
+            let reach = reaches.entry(supplier.clone()).or_default();
+            reach.add(id, &supplier, unsettled.as_ref());
+            if sync.records.as_ref().is_some_and(|records| !records.contains_key(id)) {
+                let appeared = remote.and_then(|remote| remote.created_at).max(Some(collector.meta.created));
+                reach.youngest_uncovered = reach.youngest_uncovered.max(appeared);
+                let mut claims = case.record().into_iter().flat_map(|record| record.claims());
+                reach.has_lost_a_record |= claims.any(|claim| claim.kind == supplier.0 && claim.owner == supplier.1);
+            }
+        }
+    }
+    for reach in reaches.values_mut() {
+        reach.ids.sort_unstable();
+    }
+    Some(reaches)
+}
+
+impl Reach {
+    fn add(&mut self, id: &Text, supplier: &Supplier, unsettled: Option<&Assessment<'_>>) {
+        self.ids.push(id.clone());
+        // Any other reason says more than that a write is on its way.
+        let is_open = self.shortfall.as_ref().is_none_or(|known| known.reason == Reason::Applying);
+        if let Some(shortfall) = unsettled.filter(|_| is_open).and_then(|found| shortfall(id, supplier, found)) {
+            self.shortfall = Some(shortfall);
+        }
+    }
+}
+
+/// Why one collector lacks what the supplier wins there.
+fn shortfall(id: &Text, (kind, owner): &Supplier, found: &Assessment<'_>) -> Option<Setback> {
+    let pending = || match &found.setback {
+        Some(setback) => Setback::waiting(setback.reason, format!("on {id}: {}", setback.message)),
+        None => Reason::Applying.waiting("the attributes are on their way to Fleet"),
+    };
+    let Some(resolution) = found.resolution() else { return (!found.is_done).then(pending) };
+
+    let is_ours = |assignment: &Assignment| assignment.kind == *kind && assignment.owner == *owner;
+    let wins = |key: &Text| resolution.assignments.iter().any(|ours| ours.key == *key && is_ours(ours));
+    // A removal may be of a key that this object has just dropped.
+    let concerns_it = |op: &Op| wins(op.key()) || (matches!(op, Op::Remove(_)) && found.setback.is_none());
+    if resolution.ops.iter().any(concerns_it) {
+        return Some(pending());
+    }
+    if let Some((skipped, why)) = resolution.skipped.iter().find(|(skipped, _)| is_ours(skipped)) {
+        return Some(Reason::ValidationError.waiting(format!("{} is not set on {id}, because {why}", skipped.key)));
+    }
+    let key = resolution.drifted.iter().find(|key| wins(key))?;
+    Some(Reason::Drifted.waiting(format!("{key} was changed on {id} in Fleet, and --drift=report leaves it so")))
+}

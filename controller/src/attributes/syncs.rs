@@ -1,0 +1,229 @@
+//! Keeps the ExternalAttributeSyncs: when each fetches, how that has gone, and their statuses.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use fleet_shared::{
+    conditions::{self, stored_time},
+    resources::{ExternalAttributeSyncSpec, ExternalAttributeSyncStatus, Kind, OwnerKind},
+    schedule::Schedule,
+    watch::Key,
+};
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::{
+    assess::View,
+    harvest::Before,
+    layers::{Layers, Sync},
+    objects::Objects,
+    reach::{Reach, Survey},
+    sync_status,
+    task::{Effects, Task},
+};
+use crate::{
+    cluster::{Object, Report, Reporter, Write},
+    metrics::Count,
+    reason::Reason,
+    setback::Setback,
+    sources::{Fetched, Records, Resume},
+};
+
+const KIND: Kind = Kind::ExternalAttributeSync;
+
+pub(super) type SyncObject = Object<ExternalAttributeSyncSpec, ExternalAttributeSyncStatus>;
+
+pub(super) struct Syncs {
+    all: BTreeMap<Key, Tracked>,
+    reporter: Reporter,
+}
+
+struct Tracked {
+    object: SyncObject,
+    /// The status as far as fetches decide it.
+    fetched: ExternalAttributeSyncStatus,
+    /// How the last fetch of this spec went; `None` before the first.
+    outcome: Option<Result<(), Setback>>,
+    selected_at_start: Option<usize>,
+    has_recalled: bool,
+}
+
+impl Syncs {
+    pub(super) fn new() -> Self {
+        Self { all: BTreeMap::new(), reporter: Reporter::new(KIND, usize::MAX) }
+    }
+
+    /// Takes a version of an object, or its end, into `layers`. Says whether it asks for something else now.
+    pub(super) fn take(
+        &mut self,
+        key: &Key,
+        object: Option<SyncObject>,
+        layers: &mut Layers,
+        effects: &mut Effects,
+    ) -> bool {
+        self.reporter.echoed(key);
+        let before = self.all.remove(key);
+        let Some(object) = object else {
+            layers.syncs.remove(&key.name);
+            effects.tasks.push(Task::StopPolling(key.clone()));
+            effects.reports.count(Count::SyncReach(key.clone(), None));
+            return true;
+        };
+        let before = before.filter(|before| before.object.meta.uid == object.meta.uid);
+        let mut sync = Sync::new(key, &object.spec, &object.status);
+        let mut fetched = object.status.clone();
+        if let (Some(before), Some(old)) = (before, layers.syncs.get(&key.name)) {
+            if before.object.meta.asks_the_same_as(&object.meta) {
+                self.all.insert(key.clone(), Tracked { object, ..before });
+                return false;
+            }
+            sync.records = old.records.clone();
+            sync.is_whole_answer = old.is_whole_answer;
+            fetched = before.fetched;
+        }
+
+        let mut tracked = Tracked { object, fetched, outcome: None, selected_at_start: None, has_recalled: false };
+        if let Err(setback) = tracked.start_polling(&sync, effects) {
+            tracked.outcome = Some(Err(setback));
+            effects.tasks.push(Task::StopPolling(key.clone()));
+        }
+        layers.syncs.insert(key.name.clone(), sync);
+        self.all.insert(key.clone(), tracked);
+        true
+    }
+
+    /// Takes the outcome of a fetch, and gives its records if they are to be used.
+    pub(super) fn take_fetch(
+        &mut self,
+        Fetched { key, at, scheduled, secret_version, harvest, .. }: Fetched,
+        objects: &Objects,
+        effects: &mut Effects,
+        view: &View<'_>,
+    ) -> Option<Records> {
+        let Tracked { object, fetched: status, outcome, .. } = self.all.get_mut(&key)?;
+        let sync = objects.layers.get(&key.namespace)?.syncs.get(&key.name)?;
+        let guarded = harvest.map_err(|why| Reason::SourceFailed.failed(why)).and_then(|mut harvest| {
+            status.records_seen = harvest.seen as i32;
+            status.clear_text = harvest.clear_text;
+            let before =
+                Before { key: &key, sync, status, allows_empty: object.spec.allow_empty_results, objects, view };
+            before.guard(&mut harvest).map(|()| harvest)
+        });
+        if scheduled || guarded.is_err() {
+            status.last_sync_time = Some(stored_time(at));
+        }
+        status.secret_version = secret_version;
+        *outcome = Some(guarded.as_ref().map(drop).map_err(Setback::clone));
+
+        let harvest = guarded.ok()?;
+        effects.reports.count(Count::Replaced(KIND, status.last_success_time.as_ref().map(|time| time.0)));
+        status.last_success_time = status.last_sync_time.clone();
+        status.skipped_values = harvest.skipped.len() as i32;
+        status.first_skipped =
+            harvest.skipped.first().map(|(id, key, why)| format!("{key} of {id}: {why}")).unwrap_or_default();
+        Some(harvest.records)
+    }
+
+    /// Works out and writes the status of each sync of a namespace.
+    pub(super) fn take_survey(
+        &mut self,
+        namespace: &Arc<str>,
+        layers: &Layers,
+        survey: &mut Survey,
+        effects: &mut Effects,
+        now: Timestamp,
+    ) {
+        for (name, sync) in &layers.syncs {
+            let key = Key { namespace: Arc::clone(namespace), name: Arc::clone(name) };
+            if let Some(tracked) = self.all.get_mut(&key) {
+                let reach = survey.take(OwnerKind::ExternalAttributeSync, &sync.owner);
+                tracked.report(sync, reach, &mut self.reporter, effects, now);
+            }
+        }
+    }
+
+    pub(super) fn written(&mut self, key: &Key, now: Instant) {
+        self.reporter.written(key, now);
+    }
+
+    /// Takes the syncs whose writes have had no echo in time.
+    pub(super) fn overdue(&mut self, now: Instant) -> Vec<Key> {
+        self.reporter.overdue(now)
+    }
+
+    pub(super) fn wake_at(&self) -> Option<Instant> {
+        self.reporter.wake_at()
+    }
+}
+
+impl Tracked {
+    fn start_polling(&mut self, sync: &Sync, effects: &mut Effects) -> Result<(), Setback> {
+        let SyncObject { meta, spec, status, .. } = &self.object;
+        let schedule: Schedule = spec.schedule.parse().map_err(|why| Reason::InvalidSchedule.stalled(why))?;
+        sync.selector.matchers.as_ref().map_err(|why| Reason::InvalidSelector.stalled(why))?;
+
+        let is_at_rest = conditions::is_ready(&status.conditions, meta.generation)
+            && *meta.request == status.last_handled_reconcile_at;
+        let last_fetch = status.last_sync_time.as_ref().filter(|_| is_at_rest);
+        let resume = last_fetch.map(|last| Resume { last: last.0, secret_version: status.secret_version.clone() });
+        if resume.is_some() && sync.records.is_some() {
+            self.outcome = Some(Ok(()));
+        }
+        effects.tasks.push(Task::Poll { key: meta.key.clone(), spec: Box::new(spec.clone()), schedule, resume });
+        if sync.records.is_none() {
+            self.recall(effects);
+        }
+        Ok(())
+    }
+
+    fn recall(&mut self, effects: &mut Effects) {
+        if !self.has_recalled {
+            self.has_recalled = true;
+            effects.tasks.push(Task::Recall(self.object.meta.key.clone()));
+        }
+    }
+
+    /// Status holds only the records that were in use, so after a restart any other has to come from the source again.
+    fn lacks_a_record(&mut self, reach: &Reach) -> bool {
+        let has_grown = reach.ids.len() > *self.selected_at_start.get_or_insert(reach.ids.len());
+        let is_new = |appeared| has_grown || Some(stored_time(appeared)) > self.fetched.last_success_time;
+        reach.has_lost_a_record || reach.youngest_uncovered.is_some_and(is_new)
+    }
+
+    fn report(
+        &mut self,
+        sync: &Sync,
+        reach: Result<Reach, Option<Setback>>,
+        reporter: &mut Reporter,
+        effects: &mut Effects,
+        now: Timestamp,
+    ) {
+        let setback = match (&self.outcome, &reach) {
+            (Some(Err(setback)), _) => Some(setback.clone()),
+            (Some(Ok(())), Ok(reach)) => reach.shortfall.clone(),
+            (Some(Ok(())), Err(Some(setback))) if sync.is_whole_answer => Some(setback.clone()),
+            _ => return,
+        };
+        if let (Some(records), Ok(reach), Ok(_)) = (&sync.records, &reach, &sync.selector.matchers) {
+            sync_status::list_records(&mut self.fetched, records, &reach.ids, sync.is_whole_answer);
+            let count = self.fetched.owned_count as usize;
+            effects.reports.count(Count::SyncReach(self.object.meta.key.clone(), Some(count)));
+            if self.lacks_a_record(reach) && !sync.is_whole_answer {
+                self.recall(effects);
+            }
+        }
+
+        let SyncObject { meta, status: stored, .. } = &self.object;
+        let mut status = self.fetched.clone();
+        status.observed_generation = meta.generation;
+        status.last_handled_reconcile_at = meta.request.to_string();
+        let is_truncated = match sync.records {
+            Some(_) => status.owned_count as usize > status.owned_keys.len(),
+            None => Sync::is_truncated(stored),
+        };
+        status.conditions = sync_status::conditions(&status, &stored.conditions, setback.as_ref(), is_truncated, now);
+        let Some(write) = Write::status_if_changed(stored, &status) else { return };
+        let outcome = setback.as_ref().map_or(Ok(Reason::Synced), Err);
+        let notices = Vec::from_iter(sync_status::notice(&status, &stored.conditions, setback.as_ref()));
+        reporter.report(meta, Report { write, outcome, notices }, &mut effects.reports);
+    }
+}

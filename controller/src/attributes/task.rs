@@ -1,0 +1,34 @@
+//! The I/O that the attributes' core asks for, and how it went.
+
+use fleet_shared::{resources::ExternalAttributeSyncSpec, schedule::Schedule, watch::Key};
+
+use super::batch::{Answer, Batch};
+use crate::{
+    claims::{Errand, Outcome},
+    fleet::budget::Turn,
+    reconcile,
+    sources::{Fetched, Resume},
+};
+
+pub(super) type Effects = reconcile::Effects<Task>;
+
+pub(crate) enum Task {
+    Call(Turn, Batch),
+    Claims(Errand),
+    /// Fetch for this version of a sync's spec. Nothing more comes of an earlier one.
+    Poll {
+        key: Key,
+        spec: Box<ExternalAttributeSyncSpec>,
+        schedule: Schedule,
+        resume: Option<Resume>,
+    },
+    /// Fetch ahead of the schedule, unless there has been a fetch already.
+    Recall(Key),
+    StopPolling(Key),
+}
+
+pub(crate) enum Done {
+    Call(Batch, Answer),
+    Claims(Outcome),
+    Fetched(Fetched),
+}

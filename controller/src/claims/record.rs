@@ -1,0 +1,79 @@
+//! What is claimed on one collector, and for whom.
+
+use fleet_shared::{resources::OwnerKind, watch::Key};
+use internment::ArcIntern;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::{cluster::Meta, interned::Text};
+
+/// One key that is ours.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    pub(crate) key: Text,
+    /// The kind of the object that supplies it.
+    pub(crate) kind: OwnerKind,
+    /// That object's `namespace/name`. It is empty for the collector's own Collector, so that collectors can share claims.
+    pub(crate) owner: Text,
+    /// Whether the Collector's status or finalizer is behind it. The value in status then proves nothing, and the key is
+    /// withdrawn if the object vanishes. Otherwise only a person can have let the object go, who meant Fleet to stay.
+    pub(crate) provisional: bool,
+}
+
+/// The Collector object that a collector's claims were made for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Holder {
+    pub(crate) key: Key,
+    /// A digest of its UID; `None` in a claim from a journal, which has none.
+    pub(crate) uid: Option<u32>,
+    /// Whether the keys stay in Fleet when it goes.
+    pub(crate) orphan: bool,
+    /// When it was found to be gone.
+    pub(crate) gone_since: Option<Timestamp>,
+}
+
+impl Holder {
+    pub(crate) fn new(object: &Meta, orphan: bool) -> Self {
+        Self { key: object.key.clone(), uid: Some(short(&object.uid)), orphan, gone_since: None }
+    }
+
+    pub(crate) fn is(&self, object: &Meta) -> bool {
+        self.key == object.key && self.uid.is_none_or(|uid| uid == short(&object.uid))
+    }
+}
+
+fn short(uid: &str) -> u32 {
+    let digest = Sha256::digest(uid);
+    u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]])
+}
+
+/// All claims on one collector. With none, it says that what its holder's status may still list is not ours.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Record {
+    pub(super) claims: ArcIntern<Vec<Claim>>,
+    holder: Option<Box<Holder>>,
+}
+
+impl Record {
+    /// Of two claims on one key, the first stays. A collector that has no object has no holder.
+    pub(crate) fn new(mut claims: Vec<Claim>, holder: Option<Holder>) -> Self {
+        claims.sort_by(|a, b| a.key.cmp(&b.key));
+        claims.dedup_by(|a, b| a.key == b.key);
+        Self { claims: ArcIntern::new(claims), holder: holder.map(Box::new) }
+    }
+
+    /// The same claims for another holder.
+    pub(crate) fn held_by(&self, holder: Option<Holder>) -> Self {
+        Self { claims: self.claims.clone(), holder: holder.map(Box::new) }
+    }
+
+    /// Sorted by key.
+    pub(crate) fn claims(&self) -> &[Claim] {
+        &self.claims
+    }
+
+    pub(crate) fn holder(&self) -> Option<&Holder> {
+        self.holder.as_deref()
+    }
+}

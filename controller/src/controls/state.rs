@@ -1,0 +1,153 @@
+//! Where the controls stand.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use fleet_shared::{resources::Kind, watch::Key};
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{
+    BrakeFlags, Clearance,
+    brake::Brake,
+    wave::{Wave, WaveWrite},
+};
+use crate::{cluster::Meta, reason::Reason, setback::Setback};
+
+/// While a ConfigMap of this name exists, nothing is written to Fleet.
+pub(crate) const FREEZE: &str = "fleet-freeze";
+
+/// Where the controls stand.
+#[derive(Debug)]
+pub struct State {
+    namespace: String,
+    frozen: bool,
+    brake: Brake,
+    /// The namespaces that are being deleted, and since when.
+    terminating: BTreeMap<Arc<str>, Timestamp>,
+    /// Counts the moves of the freeze and the brake.
+    revision: u64,
+}
+
+/// What a reconciler tells the brake.
+#[derive(Debug, Default)]
+pub(crate) struct Deletions {
+    /// When each of its pending deletions began, if that has changed.
+    pub(crate) pending: Option<Vec<Timestamp>>,
+    /// Whether a policy or a sync has gone, which is how a wave can begin.
+    pub(crate) layer_removed: bool,
+}
+
+/// What one reconciler has seen of the controls.
+#[derive(Debug, Default)]
+pub(crate) struct Seen {
+    revision: u64,
+    terminating: BTreeMap<Arc<str>, Timestamp>,
+}
+
+impl Seen {
+    /// Whether the freeze or the brake has moved since the last call.
+    pub(crate) fn take_move(&mut self, state: &State) -> bool {
+        let has_moved = self.revision != state.revision;
+        self.revision = state.revision;
+        has_moved
+    }
+
+    /// The namespaces whose deletion has begun or ended since the last call.
+    pub(crate) fn take_namespaces(&mut self, state: &State) -> Vec<Arc<str>> {
+        let names = self.terminating.keys().chain(state.terminating.keys());
+        let changed = names.filter(|name| self.terminating.get(*name) != state.terminating.get(*name));
+        let changed = changed.cloned().collect();
+        self.terminating.clone_from(&state.terminating);
+        changed
+    }
+}
+
+impl State {
+    /// Nothing is frozen or held. The brake waits to hear from each of `kinds`.
+    pub(crate) fn new(namespace: &str, limits: BrakeFlags, kinds: Vec<Kind>, now: Instant) -> Self {
+        let brake = Brake::new(limits, kinds, namespace, now);
+        Self { namespace: namespace.into(), frozen: false, brake, terminating: BTreeMap::new(), revision: 0 }
+    }
+
+    /// Takes news of one of the two ConfigMaps, or of a namespace that is being deleted.
+    pub(crate) fn take(&mut self, key: &Key, object: Option<&Value>) {
+        if key.namespace.is_empty() {
+            let since = object.and_then(|namespace| namespace["metadata"]["deletionTimestamp"].as_str()?.parse().ok());
+            match since {
+                Some(since) => self.terminating.insert(key.name.clone(), since),
+                None => self.terminating.remove(&key.name),
+            };
+            return;
+        }
+        self.revision += 1;
+        if *key.name == *FREEZE {
+            self.frozen = object.is_some();
+            tracing::warn!(frozen = self.frozen, "the freeze has changed");
+        } else {
+            self.brake.set_wave(object.map(Wave::read));
+        }
+    }
+
+    /// Takes what a reconciler says of its deletions, and says whether anyone needs to look again.
+    pub(crate) fn count(&mut self, kind: Kind, deletions: Deletions, now: Instant) -> bool {
+        if deletions.layer_removed {
+            self.brake.stir(now);
+        }
+        let has_moved = deletions.pending.is_some_and(|pending| self.brake.count(kind, pending, now));
+        self.revision += u64::from(has_moved);
+        has_moved
+    }
+
+    /// What has to be written to the wave's ConfigMap.
+    pub(crate) fn next_write(&self, now: Timestamp) -> Option<WaveWrite> {
+        self.brake.next_write(now)
+    }
+
+    /// How many deletions of a kind wait for a person.
+    pub(super) fn held(&self, kind: Kind) -> usize {
+        self.brake.held(kind)
+    }
+
+    pub(crate) fn is_frozen(&self) -> bool {
+        self.frozen
+    }
+
+    /// Why no write may be made, if so.
+    pub fn freeze(&self) -> Option<Setback> {
+        let resume = || {
+            format!("writes to Fleet are frozen; resume with: kubectl -n {} delete configmap {FREEZE}", self.namespace)
+        };
+        self.frozen.then(|| Reason::Frozen.waiting(resume()))
+    }
+
+    /// Since when an object has been on its way out. In a namespace that is being deleted all are,
+    /// whichever the namespace controller gets to first.
+    pub fn doomed_since(&self, meta: &Meta) -> Option<Timestamp> {
+        self.terminating.get(&meta.key.namespace).copied().into_iter().chain(meta.deleted).min()
+    }
+
+    /// The namespaces that are being deleted.
+    pub fn terminating(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.terminating.keys()
+    }
+
+    /// What may happen to a deletion that began at `since`, and when that changes by itself.
+    pub(crate) fn clearance_at(&self, since: Timestamp, now: Instant) -> (Clearance, Option<Instant>) {
+        self.brake.clearance(since, now)
+    }
+
+    pub(crate) fn settling_at(&self, now: Instant) -> Option<Instant> {
+        self.brake.settling_until(now)
+    }
+
+    /// What may happen to a deletion that began at `since`.
+    pub fn clearance(&self, since: Timestamp) -> Clearance {
+        self.clearance_at(since, Instant::now()).0
+    }
+
+    /// Until when more deletions are expected, if they are.
+    pub fn settling_until(&self) -> Option<Instant> {
+        self.settling_at(Instant::now())
+    }
+}

@@ -1,0 +1,70 @@
+//! The commands, and their arguments.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueEnum};
+use fleet_shared::matchers::Matcher;
+
+/// A job other than reconciling.
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Show what would change in Fleet, and whom it reaches. Exits 0 for nothing, 1 for something, 2 on failure
+    Plan(PlanOptions),
+    /// Print Fleet's pipelines as manifests that adopt them
+    Export(ExportOptions),
+    /// Show where each attribute of a collector comes from, and which pipelines it gets. Exits 1 for an unknown ID
+    Explain {
+        /// The ID that the collector has in Fleet
+        collector_id: String,
+    },
+    /// Check the CRDs, the webhook, RBAC, Fleet's URL and the token. Exits 1 if a check fails
+    Doctor(DoctorOptions),
+}
+
+/// The arguments of `plan`.
+#[derive(Args, Debug)]
+pub struct PlanOptions {
+    /// Manifests to lay over the cluster's: a file, a folder, or - for standard input; repeatable
+    #[arg(short = 'f', long = "filename", value_name = "PATH")]
+    pub(crate) files: Vec<PathBuf>,
+    /// Count objects that are not in the files as deleted, except those that a discovery made
+    #[arg(long)]
+    pub(crate) prune: bool,
+    /// How to print the plan
+    #[arg(long, default_value = "text")]
+    pub(crate) format: Format,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
+}
+
+/// The arguments of `export`.
+#[derive(Args, Debug)]
+pub struct ExportOptions {
+    /// Only the pipelines for which this matcher on name, id, configType, enabled or source holds; repeatable
+    #[arg(long, value_name = "MATCHER")]
+    pub(crate) filter: Vec<Matcher>,
+    /// Add a Collector for each active collector, with its remote attributes
+    #[arg(long)]
+    pub(crate) collectors: bool,
+    /// Only the collectors for which this matcher holds; repeatable, and implies --collectors
+    #[arg(long, value_name = "MATCHER")]
+    pub(crate) collector_filter: Vec<Matcher>,
+    /// The namespace of every manifest [default: that in a pipeline's stamp, or none]
+    #[arg(long, value_name = "NAMESPACE")]
+    pub(crate) target_namespace: Option<String>,
+}
+
+/// The arguments of `doctor`.
+#[derive(Args, Debug)]
+pub struct DoctorOptions {
+    /// Check the rights of this ServiceAccount instead of your own
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    pub(crate) service_account: Option<String>,
+    /// Also try out what Fleet does not document, on one disabled pipeline and one made-up collector that are removed again
+    #[arg(long)]
+    pub(crate) probe_writes: bool,
+}

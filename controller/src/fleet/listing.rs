@@ -1,0 +1,181 @@
+//! What is known of one of Fleet's services, from its last list and from our own calls.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use super::{FleetError, item::Item};
+use crate::interned::Text;
+
+/// How far a list may lag behind a write that Fleet has acknowledged.
+pub const LAG: Duration = Duration::from_secs(2);
+
+/// The items of one service, by ID.
+pub type Items<T> = BTreeMap<Text, Arc<T>>;
+
+/// What is known of one service.
+#[derive(Debug)]
+pub struct Listing<T> {
+    /// The items. They mean nothing until `listed_at` is set.
+    pub items: Items<T>,
+    /// When the last good list began.
+    pub listed_at: Option<Instant>,
+    /// Why the latest list failed, if it did.
+    pub error: Option<FleetError>,
+    /// When the good list before it began.
+    listed_before: Option<Instant>,
+    /// Whether the last good list had nothing at all in it.
+    was_empty: bool,
+    /// When we last learnt of an item other than from a list.
+    learnt: HashMap<Text, Instant>,
+    /// Counts the lists, good or not.
+    revision: u64,
+    /// The items that the latest list has brought, taken or changed.
+    changed: Vec<Text>,
+}
+
+/// What the lists since a reader's last look have changed.
+pub(crate) enum News<'a> {
+    NoList,
+    Items(&'a [Text]),
+    Anything,
+}
+
+impl<T: Item> Default for Listing<T> {
+    fn default() -> Self {
+        Self {
+            items: Items::new(),
+            listed_at: None,
+            error: None,
+            listed_before: None,
+            was_empty: true,
+            learnt: HashMap::new(),
+            revision: 0,
+            changed: Vec::new(),
+        }
+    }
+}
+
+impl<T: Item> Listing<T> {
+    /// Whether a list that began at `moment` or later has come in.
+    pub fn covers(&self, moment: Instant) -> bool {
+        self.listed_at.is_some_and(|listed| listed >= moment)
+    }
+
+    /// Whether two have.
+    pub(crate) fn covers_twice(&self, moment: Instant) -> bool {
+        self.listed_before.is_some_and(|listed| listed >= moment)
+    }
+
+    /// An empty list is also what a broken Fleet gives, so it proves no absence.
+    pub(crate) fn was_empty(&self) -> bool {
+        self.was_empty
+    }
+
+    /// How old our knowledge of an item is.
+    pub fn age_of(&self, id: &str) -> Duration {
+        self.age_at(id, Instant::now())
+    }
+
+    pub(crate) fn age_at(&self, id: &str, now: Instant) -> Duration {
+        let known_at = self.learnt.get(id).copied().max(self.listed_at);
+        known_at.map_or(Duration::MAX, |known_at| now.saturating_duration_since(known_at))
+    }
+
+    /// Notes what a write or a single read showed; `None` if the item is gone.
+    pub fn learn(&mut self, id: &Text, item: Option<T>) {
+        self.learn_at(id, item, Instant::now());
+    }
+
+    pub(crate) fn learn_at(&mut self, id: &Text, item: Option<T>, now: Instant) {
+        self.learnt.insert(id.clone(), now);
+        match item {
+            Some(item) => self.items.insert(id.clone(), Arc::new(item)),
+            None => self.items.remove(id),
+        };
+    }
+
+    /// What is new to a reader that has seen the revision `seen`, which is then moved on.
+    pub(crate) fn news(&self, seen: &mut u64) -> News<'_> {
+        let missed = self.revision - *seen;
+        *seen = self.revision;
+        match missed {
+            0 => News::NoList,
+            1 => News::Items(&self.changed),
+            _ => News::Anything,
+        }
+    }
+
+    /// Takes in the answer to a list that began at `began`.
+    pub(crate) fn take_list(&mut self, answer: Result<Vec<T>, FleetError>, began: Instant) {
+        self.revision += 1;
+        self.changed = Vec::new();
+        match answer {
+            Ok(items) => self.replace(items, began),
+            Err(error) => self.error = Some(error),
+        }
+    }
+
+    fn replace(&mut self, items: Vec<T>, began: Instant) {
+        self.was_empty = items.is_empty();
+        let mut listed: Items<T> = items.into_iter().map(|item| (item.id().clone(), Arc::new(item))).collect();
+        self.learnt.retain(|_, learnt| *learnt + LAG > began);
+        self.learnt.shrink_to_fit();
+        for id in self.learnt.keys() {
+            let seen = listed.remove(id);
+            if let Some(item) = self.items.get(id).and_then(|written| T::settle(written, seen)) {
+                listed.insert(id.clone(), item);
+            }
+        }
+
+        for (id, item) in &listed {
+            if self.items.remove(id).is_none_or(|before| !item.is_like(&before)) {
+                self.changed.push(id.clone());
+            }
+        }
+        self.changed.extend(self.items.keys().cloned());
+        self.items = listed;
+        self.listed_before = self.listed_at;
+        self.listed_at = Some(began);
+        self.error = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::RemotePipeline, *};
+
+    fn pipelines(ids: &[&str]) -> Result<Vec<RemotePipeline>, FleetError> {
+        Ok(ids.iter().map(|id| RemotePipeline { id: (*id).into(), ..Default::default() }).collect())
+    }
+
+    #[test]
+    fn a_list_that_began_before_a_write_does_not_undo_it() {
+        let ids = |listing: &Listing<_>| listing.items.keys().map(ToString::to_string).collect::<Vec<_>>();
+        let mut listing = Listing::default();
+        let began = Instant::now();
+        listing.learn_at(&"created".into(), Some(RemotePipeline::default()), began);
+        listing.learn_at(&"deleted".into(), None, began);
+
+        listing.take_list(pipelines(&["deleted"]), began);
+        assert_eq!(ids(&listing), ["created"]);
+
+        listing.take_list(pipelines(&["deleted"]), began + LAG);
+        assert_eq!(ids(&listing), ["deleted"], "a later list is believed");
+    }
+
+    #[test]
+    fn a_reader_is_told_what_changed_unless_it_has_missed_a_list() {
+        let mut listing = Listing::default();
+        listing.take_list(pipelines(&["kept", "lost"]), Instant::now());
+        listing.take_list(pipelines(&["kept", "new"]), Instant::now());
+
+        assert!(matches!(listing.news(&mut 0), News::Anything));
+        assert!(matches!(listing.news(&mut 1), News::Items(ids) if ids == ["new".into(), "lost".into()]));
+        assert!(matches!(listing.news(&mut 2), News::NoList));
+    }
+}

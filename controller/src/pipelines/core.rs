@@ -1,0 +1,367 @@
+//! The Pipelines' core: it keeps the objects, looks again at those that an event touches, and says what to do.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+};
+
+use fleet_shared::{
+    resources::{Kind, keys::PIPELINE_FINALIZER},
+    watch::{Change, Key},
+};
+use tokio::time::Instant;
+
+use super::{
+    assess::{Assessment, Case, Standing},
+    calls::Calls,
+    history::History,
+    index::Index,
+    object::{Mode, Objects, PipelineObject},
+    ownership::Ownership,
+    plan,
+    reporting::{self, Due},
+    request::{Call, Done, Request, Task},
+};
+use crate::{
+    clock::earliest,
+    cluster::{Notice, Reporter},
+    controls::{Deletions, Seen},
+    fleet::{
+        Fault, FleetError, RemotePipeline,
+        budget::{Lane, Turn},
+        snapshot::{LAG, Listing, News},
+    },
+    interned::Text,
+    metrics::Count,
+    reason::Reason,
+    reconcile::{self, Agenda, Core, Effects, Event, PendingDeletions, Purpose},
+    setback::Setback,
+};
+
+type View<'a> = reconcile::View<'a, RemotePipeline>;
+
+/// Writes to objects that are under way at once.
+const WRITERS: usize = 8;
+/// With more calls than this waiting, one list is cheaper than a read for each.
+const MANY_READS: usize = 10;
+
+pub(crate) struct Pipelines {
+    objects: Objects,
+    index: Index,
+    histories: BTreeMap<Key, History>,
+    calls: Calls,
+    reporter: Reporter,
+    agenda: Agenda<Key>,
+    deletions: PendingDeletions<Key>,
+    in_conflict: BTreeSet<Key>,
+    /// Nothing is decided from a watch that is still filling.
+    is_warm: bool,
+    seen_controls: Seen,
+    seen_lists: u64,
+    strays: usize,
+    effects: Effects<Task>,
+}
+
+impl Core for Pipelines {
+    type Item = RemotePipeline;
+    type Task = Task;
+    type Done = Done;
+
+    const KIND: Kind = Kind::Pipeline;
+
+    fn watched(&self) -> Vec<Kind> {
+        vec![Self::KIND]
+    }
+
+    fn learn(done: &Done, listing: &mut Listing<RemotePipeline>, now: Instant) {
+        if let Some(id) = done.id() {
+            listing.learn_at(id, done.stored(), now);
+        }
+    }
+
+    fn take(&mut self, event: Event<Done>, view: &View<'_>) {
+        match event {
+            Event::Changed(_, Change::Warm) => self.is_warm = true,
+            Event::Changed(_, Change::Removed(key)) => self.take_object(&key, None, view),
+            Event::Changed(_, Change::Applied(key, stored)) => {
+                self.take_object(&key, PipelineObject::read(key.clone(), &stored), view);
+            }
+            Event::Written(_, key) => self.reporter.written(&key, view.now.instant),
+            Event::Done(done) => self.take_answer(&done, view),
+        }
+    }
+
+    fn deletions(&mut self, view: &View<'_>) -> Deletions {
+        if !self.is_warm {
+            return Deletions::default();
+        }
+        if self.seen_controls.take_move(view.controls) {
+            self.agenda.touch_all(self.objects.keys().cloned());
+        }
+        for namespace in self.seen_controls.take_namespaces(view.controls) {
+            self.agenda.touch_all(self.objects.keys().filter(|key| key.namespace == namespace).cloned());
+        }
+        for key in self.agenda.touched() {
+            let deletes = |object: &&PipelineObject| {
+                object.meta.has(PIPELINE_FINALIZER) && plan::reason_to_keep(object, view.options).is_none()
+            };
+            let object = self.objects.get(key).filter(deletes);
+            self.deletions.set(key, object.and_then(|object| view.controls.doomed_since(&object.meta)));
+        }
+        Deletions { pending: self.deletions.take_news(), layer_removed: false }
+    }
+
+    fn advance(&mut self, turn: Option<(Lane, Turn)>, view: &View<'_>) -> Effects<Task> {
+        if !self.is_warm {
+            return mem::take(&mut self.effects);
+        }
+        self.follow_lists(view);
+        self.agenda.touch_all(self.reporter.overdue(view.now.instant));
+        for key in self.agenda.take_due(view.now.instant) {
+            self.look_at(&key, view);
+        }
+        if let Some((lane, turn)) = turn {
+            self.start_call(lane, turn, view);
+        }
+        while let Some(key) = self.reporter.next_in_line() {
+            self.report(&key, view);
+        }
+
+        self.effects.reports.count(Count::Backlog(Self::KIND, self.calls.backlog()));
+        self.effects.reports.count(Count::Conflicts(Self::KIND, self.in_conflict.len()));
+        self.effects.lanes = self.calls.lanes();
+        self.effects.wake_at = earliest([self.agenda.wake_at(), self.reporter.wake_at()]);
+        mem::take(&mut self.effects)
+    }
+}
+
+impl Pipelines {
+    pub(crate) fn new() -> Self {
+        Self {
+            objects: Objects::new(),
+            index: Index::default(),
+            histories: BTreeMap::new(),
+            calls: Calls::default(),
+            reporter: Reporter::new(Self::KIND, WRITERS),
+            agenda: Agenda::default(),
+            deletions: PendingDeletions::default(),
+            in_conflict: BTreeSet::new(),
+            is_warm: false,
+            seen_controls: Seen::default(),
+            seen_lists: 0,
+            strays: 0,
+            effects: Effects::default(),
+        }
+    }
+
+    fn take_object(&mut self, key: &Key, object: Option<PipelineObject>, view: &View<'_>) {
+        self.reporter.echoed(key);
+        self.in_conflict.remove(key);
+        let mut before = self.objects.remove(key);
+        if let Some(before) = &before {
+            self.agenda.touch_all(self.index.concerned_with_object(before));
+            self.index.remove_object(before);
+        }
+        before.take_if(|before| object.as_ref().is_none_or(|object| object.meta.uid != before.meta.uid));
+        if before.is_none() {
+            self.histories.remove(key);
+            self.calls.forget(key);
+        }
+        let Some(mut object) = object else { return };
+
+        object.set_large_contents_aside();
+        let history = self.histories.entry(key.clone()).or_insert_with(|| History::of(&object));
+        if !self.is_warm {
+            history.unsure_since = Some(view.now.instant);
+        }
+        let is_edit = match &before {
+            Some(before) => !before.asks_the_same_as(&object),
+            None => self.is_warm,
+        };
+        if is_edit {
+            self.effects.reports.count(Count::Changed(Self::KIND));
+            history.attempts.start_over();
+            history.edited = Some(view.now.instant);
+            if object.needs_a_new_list(self.index.pipelines()) {
+                history.attempts.doubt(self.effects.list_at(view.now.instant));
+            }
+        }
+        if let Some(before) = before.filter(|_| object.mode != Mode::ReadOnly) {
+            object.last_write = before.last_write.or(object.last_write);
+        }
+        if object.stored_reason() == Reason::Conflict {
+            self.in_conflict.insert(key.clone());
+        }
+        self.index.add_object(&object);
+        self.agenda.touch_all(self.index.concerned_with_object(&object));
+        self.objects.insert(key.clone(), object);
+    }
+
+    fn follow_lists(&mut self, view: &View<'_>) {
+        let ids = match view.listing.news(&mut self.seen_lists) {
+            News::NoList => return,
+            News::Items(ids) => ids.to_vec(),
+            News::Anything => self.index.pipelines().keys().chain(view.listing.items.keys()).cloned().collect(),
+        };
+        for id in &ids {
+            self.follow_pipeline(id, view);
+        }
+        self.agenda.listed();
+        self.count_strays(view);
+    }
+
+    fn follow_pipeline(&mut self, id: &Text, view: &View<'_>) {
+        self.agenda.touch_all(self.index.concerned_with_pipeline(id));
+        self.index.set_pipeline(id, view.listing.items.get(id));
+        self.agenda.touch_all(self.index.concerned_with_pipeline(id));
+    }
+
+    fn count_strays(&mut self, view: &View<'_>) {
+        let ownership = Ownership { objects: &self.objects, index: &self.index, options: view.options };
+        let strays = self.index.pipelines().values().filter(|pipeline| ownership.is_stray(pipeline));
+        let names: Vec<_> = strays.map(|pipeline| &pipeline.name).collect();
+        let count = names.len();
+        if count != self.strays && count > 0 {
+            let names = &names[..count.min(20)];
+            tracing::warn!(count, ?names, "pipelines have this cluster's stamp but no object; they are left alone");
+        }
+        self.strays = count;
+        self.effects.reports.count(Count::PipelinesWithoutObject(count));
+    }
+
+    fn assess(&self, key: &Key, view: &View<'_>) -> Option<Assessment> {
+        let ownership = Ownership { objects: &self.objects, index: &self.index, options: view.options };
+        let case = Case {
+            object: self.objects.get(key)?,
+            history: self.histories.get(key)?,
+            ownership: view.listing.listed_at.and(Some(ownership)),
+            is_calling: self.calls.is_calling(key),
+            view,
+        };
+        Some(case.assess())
+    }
+
+    /// Brings the waiting calls, the timers and the line for status up to date with one object.
+    fn look_at(&mut self, key: &Key, view: &View<'_>) {
+        if let (Some(object), Some(history)) = (self.objects.get(key), self.histories.get_mut(key)) {
+            history.follow(object, Ownership { objects: &self.objects, index: &self.index, options: view.options });
+        }
+        let Some(Assessment { standing, need, wake }) = self.assess(key, view) else { return };
+        let (Some(object), Some(history)) = (self.objects.get_mut(key), self.histories.get_mut(key)) else { return };
+
+        if let Standing::Ready(pipeline) = &standing {
+            history.attempts.forgive();
+            object.note_in_sync(pipeline);
+        }
+        self.calls.set(key, need, history);
+        self.agenda.wake(key, wake, &mut self.effects);
+        if reporting::due(object, &standing, view.now.wall).is_some() {
+            match history.edited {
+                Some(_) => self.reporter.jump_line(key),
+                None => self.reporter.join_line(key),
+            }
+        }
+    }
+
+    fn report(&mut self, key: &Key, view: &View<'_>) {
+        let (Some(object), Some(assessment)) = (self.objects.get(key), self.assess(key, view)) else { return };
+        let reports = &mut self.effects.reports;
+        match reporting::due(object, &assessment.standing, view.now.wall) {
+            Some(Due::Finalizer(write)) => _ = self.reporter.write(&object.meta, write, reports),
+            Some(Due::Outcome(report, count)) => {
+                if self.reporter.report(&object.meta, report, reports) {
+                    reports.counts.extend(count);
+                }
+            }
+            None => {}
+        }
+    }
+
+    fn start_call(&mut self, lane: Lane, turn: Turn, view: &View<'_>) {
+        let Some(call) = self.calls.start(lane, &self.objects, view) else { return };
+        if call.purpose == Purpose::Read && self.calls.backlog() > MANY_READS {
+            self.effects.list_at(view.now.instant);
+        }
+        if let Some(history) = self.histories.get_mut(&call.object.key) {
+            history.last_call = Some(view.now.instant);
+        }
+        self.effects.tasks.push((turn, call));
+    }
+
+    fn take_answer(&mut self, done: &Done, view: &View<'_>) {
+        let call = &done.call;
+        self.calls.finish(call);
+        for meta in [Some(&call.object), call.heir.as_ref()].into_iter().flatten() {
+            self.agenda.touch(&meta.key);
+            let Some(history) = self.histories.get_mut(&meta.key) else { continue };
+            if let Some(id) = done.id() {
+                history.learn(id, matches!(done.answer, Ok(Some(_))));
+            }
+            match done.answer.as_ref().map_err(|error| error.fault) {
+                _ if call.purpose == Purpose::Read => {}
+                Err(Fault::Unknown) => {
+                    let settled_at = self.effects.list_at(view.now.instant + LAG);
+                    history.attempts.doubt(settled_at);
+                    history.unsure_since = Some(settled_at);
+                }
+                Err(Fault::AlreadyExists) => history.attempts.doubt(self.effects.list_at(view.now.instant)),
+                _ => {}
+            }
+        }
+        match (&done.answer, done.id()) {
+            (Err(error), _) => self.take_failure(call, error, view),
+            (Ok(_), Some(id)) => self.take_success(done, id, view),
+            (Ok(_), None) => {}
+        }
+    }
+
+    fn take_success(&mut self, done: &Done, id: &Text, view: &View<'_>) {
+        let call = &done.call;
+        let key = &call.object.key;
+        self.follow_pipeline(id, view);
+        let object = self.objects.get_mut(key).filter(|object| object.meta.uid == call.object.uid);
+        let (Some(object), Some(history)) = (object, self.histories.get_mut(key)) else { return };
+        match (&call.request, &done.answer) {
+            (Request::Get(_), _) => {}
+            (Request::Delete(_), _) => {
+                history.attempts.forgive();
+                tracing::info!(%key, %id, "deleted a pipeline");
+            }
+            (_, Ok(Some(_))) => {
+                let drift = call.purpose == Purpose::Repair;
+                history.attempts.forgive();
+                if drift {
+                    history.attempts.note_repair(view);
+                }
+                object.last_write = done.last_write().or(object.last_write.take());
+                tracing::info!(%key, %id, drift, "wrote a pipeline");
+                self.effects.reports.count(Count::Repaired(Self::KIND, drift.into()));
+                self.effects.reports.announce(Self::KIND, &call.object, reporting::notice(call, id));
+            }
+            _ => {}
+        }
+    }
+
+    fn take_failure(&mut self, call: &Call, error: &FleetError, view: &View<'_>) {
+        let sent = &call.object;
+        if error.fault == Fault::RateLimited {
+            self.effects.reports.announce(Self::KIND, sent, Notice::warning(Reason::RateLimited, &error.message));
+        }
+        // The refusal of an earlier spec says nothing about the present one.
+        let is_current = self.objects.get(&sent.key).is_some_and(|object| object.meta.asks_the_same_as(sent));
+        let Some(history) = self.histories.get_mut(&sent.key).filter(|_| is_current) else { return };
+        // A 429 is not this object's fault, and the budget has slowed down already.
+        if error.fault != Fault::RateLimited {
+            history.edited = None;
+        }
+        let failures = history.attempts.failures() + 1;
+        let is_deleting = sent.deleted.is_some() || matches!(call.request, Request::Delete(_));
+        let is_refusal = error.fault == Fault::Invalid && !is_deleting && call.purpose != Purpose::Read;
+        let (failure, retry_at) = match is_refusal {
+            true => (Reason::ValidationError.stalled(format!("the pipeline was refused: {error}")), None),
+            false => (Setback::of_call(error, is_deleting), Some(view.retry_at(failures))),
+        };
+        self.effects.reports.outcome(Self::KIND, Err(&failure));
+        history.attempts.fail(failures, Some(failure), retry_at);
+    }
+}

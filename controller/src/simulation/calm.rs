@@ -1,0 +1,191 @@
+//! What has to be true once the faults have ended.
+
+use std::time::Duration;
+
+use fleet_shared::resources::Kind;
+use serde_json::Value;
+
+use super::{
+    cluster::reason,
+    fleet::formatted,
+    ledger::NOTICE,
+    lives::Life,
+    step::{NAMES, Name, Pipeline, REFUSED, Spec},
+    world::World,
+};
+use crate::controls::WAVE;
+
+/// Longer than any back-off, and far shorter than the longest time between lists.
+const PATIENCE: Duration = Duration::from_secs(240);
+const LOOK_EVERY: Duration = Duration::from_secs(4);
+/// For the last writes, and for a controller that is down.
+const GRACE: Duration = Duration::from_secs(12);
+
+type Verdict = Result<(), String>;
+
+fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Verdict {
+    if holds { Ok(()) } else { Err(otherwise()) }
+}
+
+impl World {
+    pub(super) fn settle(&mut self) {
+        self.end_faults();
+        self.pass(NOTICE);
+        let deadline = self.now.instant + PATIENCE;
+        while self.violation().is_none() {
+            self.pass(LOOK_EVERY);
+            self.list_if_needed();
+            self.decide("approve");
+            let verdict = self.check_calm().and_then(|()| {
+                self.pass(LOOK_EVERY);
+                self.list_if_needed();
+                self.pass(GRACE);
+                self.check_calm()
+            });
+            match verdict {
+                Ok(()) => return self.note_calm(),
+                Err(why) if self.now.instant > deadline => self.ledger.object(format!("it never comes right: {why}")),
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Whatever the cluster's own events can show has to come right without another list.
+    fn list_if_needed(&mut self) {
+        if self.ledger.needs_list {
+            self.resync();
+        }
+    }
+
+    pub(super) fn rest(&mut self) {
+        self.settle();
+        let before = self.ledger.writes;
+        self.resync();
+        self.pass(LOOK_EVERY);
+        self.crash(NOTICE);
+        self.pass(GRACE);
+        if self.ledger.writes > before && !self.ledger.has_cause {
+            self.ledger.object("something is written at rest");
+        }
+    }
+
+    fn note_calm(&mut self) {
+        let ledger = &mut self.ledger;
+        ledger.needs_list = false;
+        ledger.layer_keys.clear();
+        ledger.has_cause = self.cluster.objects.values().any(|object| reason(object) == "Contested");
+        for id in NAMES {
+            let wanted = self.wanted_on(id);
+            let is_contested = self.owner_of(id).is_some_and(|owner| self.reason_of(owner) == "Contested");
+            let account = self.ledger.account(id);
+            account.may_be_orphaned = false;
+            account.has_lost_an_object = false;
+            account.ours.retain(|key| wanted.iter().any(|(wanted, _)| wanted == key));
+            account.steady = wanted.iter().map(|(key, _)| *key).collect();
+            account.asked.retain(|key| is_contested || account.steady.contains(key));
+        }
+        self.ledger.has_orphaned_a_wave = false;
+    }
+
+    fn reason_of(&self, life: &Life) -> &str {
+        reason(self.cluster.get(life.spec().kind(), &life.key).unwrap())
+    }
+
+    fn owner_of(&self, id: Name) -> Option<&Life> {
+        self.ledger.lives.with_id(id).find(|life| self.reason_of(life) != "Conflict")
+    }
+
+    fn wanted_on(&self, id: Name) -> Vec<(Name, Name)> {
+        let wanted =
+            self.owner_of(id).map(|owner| self.ledger.lives.wanted(owner, self.fleet.stack(), &self.source.racks));
+        wanted.into_iter().flatten().collect()
+    }
+
+    /// Whether a reason is what comes of someone else's changes.
+    fn is_about_drift(&self, reason: &str) -> bool {
+        reason == "Contested" || (reason == "Drifted" && self.setup.reports_drift)
+    }
+
+    fn check_calm(&self) -> Verdict {
+        require(self.process.is_some(), || "the controller is down".into())?;
+        for (uid, life) in self.ledger.lives.present() {
+            require(life.deleted.is_none(), || format!("the deletion of {} does not end", life.key))?;
+            let reason = self.reason_of(life);
+            let is_right = match life.spec() {
+                Spec::Pipeline(spec) => self.is_pipeline_right(uid, spec, reason),
+                Spec::Collector(collector) => self.owner_of(collector.id).is_some(),
+                Spec::Policy(_) => ["Matched", "NoMatch"].contains(&reason) || self.is_about_drift(reason),
+                Spec::Sync => reason == "Synced" || self.is_about_drift(reason),
+            };
+            require(is_right, || format!("the {:?} {} says {reason}, which is not so", life.spec().kind(), life.key))?;
+        }
+        for id in NAMES {
+            self.check_collector(id).map_err(|why| format!("the collector {id} {why}"))?;
+        }
+        require(!self.cluster.maps.contains_key(WAVE), || "the wave's ConfigMap stays".into())?;
+        self.check_claims()
+    }
+
+    fn is_pipeline_right(&self, uid: &str, spec: Pipeline, reason: &str) -> bool {
+        let pipelines = &self.fleet.stack().pipelines;
+        let is_its = |name: &str| {
+            let owner = pipelines.get(name).and_then(|pipeline| self.ledger.owners.get(&pipeline.id));
+            owner.is_some_and(|owner| owner == uid)
+        };
+        let stands_in_line_before = |(other, life): (&String, &Life)| {
+            let wants_it = life.pipelines().next_back().is_some_and(|theirs| theirs.name == spec.name);
+            other != uid && wants_it && self.reason_of(life) != "Conflict"
+        };
+        match (reason, pipelines.get(spec.name)) {
+            ("Synced", Some(pipeline)) => {
+                let has_leftover = pipelines.keys().any(|name| name != spec.name && is_its(name));
+                let has_spec = *pipeline.contents == formatted(&spec.text()) && pipeline.enabled != spec.is_off;
+                is_its(spec.name) && has_spec && !has_leftover
+            }
+            ("Conflict", Some(_)) => !is_its(spec.name),
+            ("Conflict", None) => self.ledger.lives.present().any(stands_in_line_before),
+            ("ValidationError", _) => spec.contents == REFUSED,
+            _ => self.is_about_drift(reason) && self.ledger.touched.contains(spec.name),
+        }
+    }
+
+    fn check_collector(&self, id: Name) -> Verdict {
+        let account = &self.ledger.accounts[id];
+        let wanted = self.wanted_on(id);
+        let may_keep = account.may_be_orphaned || (account.has_lost_an_object && self.ledger.has_orphaned_a_wave);
+        let stray = account.ours.iter().find(|key| !may_keep && wanted.iter().all(|(wanted, _)| wanted != key));
+        require(stray.is_none(), || format!("keeps the stray key {stray:?}"))?;
+        let owners = self.ledger.lives.with_id(id).filter(|life| self.reason_of(life) != "Conflict");
+        require(owners.count() < 2, || "has two owners".into())?;
+
+        let Some(owner) = self.owner_of(id) else { return Ok(()) };
+        let reason = self.reason_of(owner);
+        let Some(remote) = self.fleet.stack().collectors.get(id) else {
+            return require(reason == "NotRegistered", || format!("has left, and its object says {reason}"));
+        };
+        if self.is_about_drift(reason) && account.touched.is_some() {
+            return Ok(());
+        }
+        require(reason == "Synced", || format!("has an object that says {reason}"))?;
+        let spec = owner.collector().unwrap();
+        let has_keys =
+            wanted.iter().all(|(key, value)| remote.remote_attributes.get(key).is_some_and(|has| **has == **value));
+        let has_name = spec.name.is_none_or(|name| *name == *remote.name);
+        let has_switch = spec.enabled.is_none_or(|enabled| enabled == remote.enabled.unwrap_or(true));
+        require(has_keys && has_name && has_switch, || format!("is {remote:?}, and not {spec:?} with {wanted:?}"))
+    }
+
+    fn check_claims(&self) -> Verdict {
+        require(self.cluster.maps_named("fleet-journal-").is_empty(), || "the journal stays".into())?;
+        for stored in self.cluster.maps_named("fleet-claims-") {
+            let page: Value = serde_json::from_str(&stored.data["page"]).unwrap();
+            let groups = page["groups"].as_array().unwrap();
+            for entry in groups.iter().flat_map(|group| group["collectors"].as_array().unwrap()) {
+                let mut collectors = self.cluster.objects.iter().filter(|((kind, _), _)| *kind == Kind::Collector);
+                let has_object = collectors.any(|(_, object)| object["spec"]["id"] == entry[0]);
+                require(has_object, || format!("the claims on {} outlive its object", entry[0]))?;
+            }
+        }
+        Ok(())
+    }
+}

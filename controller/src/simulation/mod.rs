@@ -1,0 +1,60 @@
+//! Drives the real cores against a cluster and a Fleet in memory, on a simulated clock.
+//!
+//! A seed gives a `story` of steps, which `people` and `hands` take. `driving` and `performing` stand in for the driver.
+//! The `ledger` judges each write as it is sent, and `calm` what comes of it all.
+
+mod calm;
+mod cluster;
+mod driving;
+mod faults;
+mod fleet;
+mod hands;
+mod ledger;
+mod lives;
+mod people;
+mod performing;
+mod process;
+mod step;
+mod story;
+mod world;
+
+use std::{env, num::NonZero, thread};
+
+use story::Story;
+
+fn setting(name: &str, default: u64) -> u64 {
+    env::var(name).map_or(default, |text| text.parse().expect("a number"))
+}
+
+/// The shortest story that a failing seed shrinks to, with all that happens in it.
+fn explain(seed: u64) -> String {
+    let story = Story::of(seed).shrunk();
+    let world = story.play();
+    format!("seed {seed}: {}\n{:?}\n{}", world.violation().unwrap(), story.setup, world.trace.join("\n"))
+}
+
+#[test]
+fn every_seed_keeps_the_invariants() {
+    let first = setting("FLEET_SIMULATION_FIRST", 0);
+    let seeds = first..first + setting("FLEET_SIMULATION_SEEDS", 200);
+    let threads = thread::available_parallelism().map_or(1, NonZero::get);
+    let play_share = |share| {
+        let own = seeds.clone().skip(share).step_by(threads);
+        own.filter(|seed| Story::of(*seed).play().violation().is_some()).collect::<Vec<_>>()
+    };
+
+    let mut failed: Vec<u64> = thread::scope(|scope| {
+        let shares: Vec<_> = (0..threads).map(|share| scope.spawn(move || play_share(share))).collect();
+        shares.into_iter().flat_map(|share| share.join().unwrap()).collect()
+    });
+
+    failed.sort_unstable();
+    assert!(failed.is_empty(), "{} seeds fail: {failed:?}\n{}", failed.len(), explain(failed[0]));
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..5 {
+        assert_eq!(Story::of(seed).play().trace, Story::of(seed).play().trace);
+    }
+}
