@@ -3,7 +3,6 @@
 use std::{collections::HashMap, sync::Arc};
 
 use fleet_shared::resources::OwnerKind;
-use jiff::Timestamp;
 
 use super::{
     assess::{Assessment, unreadable_claims},
@@ -26,9 +25,7 @@ type Supplier = (OwnerKind, Text);
 pub(super) struct Reach {
     /// The selected IDs, sorted.
     pub(super) ids: Vec<Text>,
-    /// When the youngest of those collectors that a sync has no record for appeared.
-    pub(super) youngest_uncovered: Option<Timestamp>,
-    /// Whether one of those has attributes from the sync all the same.
+    /// Whether one that a sync has no record for has attributes from it all the same.
     pub(super) has_lost_a_record: bool,
     /// Why Fleet lacks one of its winning values.
     pub(super) shortfall: Option<Setback>,
@@ -94,8 +91,6 @@ fn reaches(
             let reach = reaches.entry(supplier.clone()).or_default();
             reach.add(id, &supplier, unsettled.as_ref());
             if sync.records.as_ref().is_some_and(|records| !records.contains_key(id)) {
-                let appeared = remote.and_then(|remote| remote.created_at).max(Some(collector.meta.created));
-                reach.youngest_uncovered = reach.youngest_uncovered.max(appeared);
                 let mut claims = case.record().into_iter().flat_map(|record| record.claims());
                 reach.has_lost_a_record |= claims.any(|claim| claim.kind == supplier.0 && claim.owner == supplier.1);
             }

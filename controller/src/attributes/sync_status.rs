@@ -11,6 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use super::reach::{STATUS_CAP, TRUNCATED};
 use crate::{
     cluster::Notice,
+    fleet::digest,
     interned::Text,
     reason::Reason,
     setback::{Setback, summarise},
@@ -44,6 +45,12 @@ pub(super) fn list_records(
         }
         status.owned_keys.push(owned);
     }
+}
+
+/// A digest of those of `ids` that have no record; empty if all have one.
+pub(super) fn without_record(records: &Records, ids: &[Text]) -> String {
+    let lacking: Vec<&Text> = ids.iter().filter(|id| !records.contains_key(*id)).collect();
+    if lacking.is_empty() { String::new() } else { digest(&serde_json::json!(lacking).to_string()) }
 }
 
 fn success(status: &ExternalAttributeSyncStatus) -> String {

@@ -43,7 +43,6 @@ struct Tracked {
     fetched: ExternalAttributeSyncStatus,
     /// How the last fetch of this spec went; `None` before the first.
     outcome: Option<Result<(), Setback>>,
-    selected_at_start: Option<usize>,
     has_recalled: bool,
 }
 
@@ -81,7 +80,7 @@ impl Syncs {
             fetched = before.fetched;
         }
 
-        let mut tracked = Tracked { object, fetched, outcome: None, selected_at_start: None, has_recalled: false };
+        let mut tracked = Tracked { object, fetched, outcome: None, has_recalled: false };
         if let Err(setback) = tracked.start_polling(&sync, effects) {
             tracked.outcome = Some(Err(setback));
             effects.tasks.push(Task::StopPolling(key.clone()));
@@ -183,10 +182,13 @@ impl Tracked {
     }
 
     /// Status holds only the records that were in use, so after a restart any other has to come from the source again.
-    fn lacks_a_record(&mut self, reach: &Reach) -> bool {
-        let has_grown = reach.ids.len() > *self.selected_at_start.get_or_insert(reach.ids.len());
-        let is_new = |appeared| has_grown || Some(stored_time(appeared)) > self.fetched.last_success_time;
-        reach.has_lost_a_record || reach.youngest_uncovered.is_some_and(is_new)
+    fn follow_lacking(&mut self, sync: &Sync, records: &Records, reach: &Reach, effects: &mut Effects) {
+        let without_record = sync_status::without_record(records, &reach.ids);
+        if sync.is_whole_answer || without_record.is_empty() {
+            self.fetched.without_record = without_record;
+        } else if reach.has_lost_a_record || without_record != self.fetched.without_record {
+            self.recall(effects);
+        }
     }
 
     fn report(
@@ -207,9 +209,7 @@ impl Tracked {
             sync_status::list_records(&mut self.fetched, records, &reach.ids, sync.is_whole_answer);
             let count = self.fetched.owned_count as usize;
             effects.reports.count(Count::SyncReach(self.object.meta.key.clone(), Some(count)));
-            if self.lacks_a_record(reach) && !sync.is_whole_answer {
-                self.recall(effects);
-            }
+            self.follow_lacking(sync, records, reach, effects);
         }
 
         let SyncObject { meta, status: stored, .. } = &self.object;

@@ -52,6 +52,12 @@ impl Fleet {
         found(self.read(turn, "/pipeline.v1.PipelineService/GetPipeline", &json!({"id": id})).await.and_then(with_id))
     }
 
+    /// The pipeline of this name, if there is one, with nothing but its ID.
+    pub(crate) async fn find_pipeline(&self, turn: Turn, name: &str) -> Answer<Option<RemotePipeline>> {
+        let answer = self.read(turn, "/pipeline.v1.PipelineService/GetPipelineID", &json!({"name": name})).await;
+        found(answer.and_then(with_id))
+    }
+
     /// Creates a pipeline. Unlike an upsert, this fails if someone has just taken the name.
     pub async fn create_pipeline(&self, turn: Turn, pipeline: &RemotePipeline) -> Answer<RemotePipeline> {
         with_id(self.write(turn, "/pipeline.v1.PipelineService/CreatePipeline", &json!({"pipeline": pipeline})).await?)

@@ -56,7 +56,8 @@ impl Item for RemoteCollector {
     }
 
     fn settle(written: &Arc<Self>, listed: Option<Arc<Self>>) -> Option<Arc<Self>> {
-        let listed = listed?;
+        // Fleet has just shown that it has the collector. If that has left since, the next list says so too.
+        let Some(listed) = listed else { return Some(Arc::clone(written)) };
         // A record that Fleet has made anew has nothing of what we wrote on the old one.
         if listed.created_at > written.created_at {
             return Some(listed);

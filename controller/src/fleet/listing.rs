@@ -28,6 +28,8 @@ pub struct Listing<T> {
     pub error: Option<FleetError>,
     /// When the good list before it began.
     listed_before: Option<Instant>,
+    /// When the last list that had anything in it began, and the one before.
+    filled_at: [Option<Instant>; 2],
     /// Whether the last good list had nothing at all in it.
     was_empty: bool,
     /// When we last learnt of an item other than from a list.
@@ -52,6 +54,7 @@ impl<T: Item> Default for Listing<T> {
             listed_at: None,
             error: None,
             listed_before: None,
+            filled_at: [None; 2],
             was_empty: true,
             learnt: HashMap::new(),
             revision: 0,
@@ -69,6 +72,11 @@ impl<T: Item> Listing<T> {
     /// Whether two have.
     pub(crate) fn covers_twice(&self, moment: Instant) -> bool {
         self.listed_before.is_some_and(|listed| listed >= moment)
+    }
+
+    /// Whether two have that were not empty, so that what both lack is absent.
+    pub(crate) fn proves_absence(&self, moment: Instant) -> bool {
+        self.filled_at[1].is_some_and(|listed| listed >= moment)
     }
 
     /// An empty list is also what a broken Fleet gives, so it proves no absence.
@@ -122,6 +130,9 @@ impl<T: Item> Listing<T> {
 
     fn replace(&mut self, items: Vec<T>, began: Instant) {
         self.was_empty = items.is_empty();
+        if !self.was_empty {
+            self.filled_at = [Some(began), self.filled_at[0]];
+        }
         let mut listed: Items<T> = items.into_iter().map(|item| (item.id().clone(), Arc::new(item))).collect();
         self.learnt.retain(|_, learnt| *learnt + LAG > began);
         self.learnt.shrink_to_fit();

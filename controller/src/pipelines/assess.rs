@@ -23,6 +23,8 @@ use crate::{
 pub(super) enum Need {
     /// Ask whether this pipeline is really gone.
     Confirm(Text),
+    /// Ask whether there is really no pipeline of its name.
+    Find,
     Write(Step, Purpose),
 }
 
@@ -86,10 +88,12 @@ impl Case<'_> {
         if let Some(id) = unlisted.filter(|_| object.mode == Mode::Managed) {
             return self.call(Need::Confirm(id.clone()), Purpose::Read);
         }
+        let unsure_since = history.unsure_since.filter(|since| !view.listing.proves_absence(*since));
         match verdict {
-            Verdict::Release(_) if history.unsure_since.is_some_and(|since| !view.listing.covers_twice(since)) => {
-                self.await_list(Wake::ListAt(view.now.instant))
+            Verdict::Release(_) if unsure_since.is_some_and(|since| view.listing.covers_twice(since)) => {
+                self.call(Need::Find, Purpose::Read)
             }
+            Verdict::Release(_) if unsure_since.is_some() => self.await_list(Wake::ListAt(view.now.instant)),
             Verdict::Release(why) => Assessment::of(Standing::Released(why)),
             Verdict::Synced(pipeline) | Verdict::Mirror(pipeline) => Assessment::of(Standing::Ready(pipeline)),
             Verdict::Blocked(setback) => Assessment::waiting(Some(setback), Wake::Nothing),

@@ -104,6 +104,7 @@ fn call(need: Need, object: &PipelineObject, objects: &Objects, view: &View<'_, 
     };
     let (step, purpose) = match need {
         Need::Confirm(id) => return Some(plain(Request::Get(id), Purpose::Read)),
+        Need::Find => return Some(plain(Request::Find(object.wanted.name.clone()), Purpose::Read)),
         Need::Write(step, purpose) => (step, purpose),
     };
     if let Some(stale) = step.basis().filter(|basis| view.listing.age_at(&basis.id, view.now.instant) > FRESH) {

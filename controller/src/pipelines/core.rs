@@ -311,7 +311,11 @@ impl Pipelines {
         match (&done.answer, done.id()) {
             (Err(error), _) => self.take_failure(call, error, view),
             (Ok(_), Some(id)) => self.take_success(done, id, view),
-            (Ok(_), None) => {}
+            (Ok(found), None) => {
+                if let Some(history) = self.histories.get_mut(&call.object.key) {
+                    history.take_search(found.as_ref().map(|pipeline| &pipeline.id));
+                }
+            }
         }
     }
 

@@ -55,6 +55,12 @@ impl History {
         }
     }
 
+    /// Notes which pipeline has the object's name, if any has.
+    pub(super) fn take_search(&mut self, found: Option<&Text>) {
+        self.unsure_since = None;
+        self.pipelines.extend(found.cloned());
+    }
+
     /// A pipeline of its that the list lacks, and that nothing else has said to be gone.
     pub(super) fn unlisted(&self, index: &Index) -> Option<&Text> {
         self.pipelines.iter().find(|id| !index.pipelines().contains_key(*id))

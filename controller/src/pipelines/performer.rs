@@ -59,6 +59,7 @@ async fn make(
     }
     match &call.request {
         Request::Get(id) => fleet.get_pipeline(turn, id).await,
+        Request::Find(name) => fleet.find_pipeline(turn, name).await,
         Request::Create(pipeline) => fleet.create_pipeline(turn, pipeline).await.map(Some),
         Request::Update(pipeline) => fleet.update_pipeline(turn, pipeline).await,
         Request::Delete(id) => fleet.delete_pipeline(turn, id).await.map(|()| None),

@@ -13,6 +13,8 @@ use crate::{
 pub(crate) enum Request {
     /// Reads a pipeline afresh. Someone may have added metadata, or taken it over, since the list.
     Get(Text),
+    /// Asks for the ID of the pipeline with this name, and gets nothing else.
+    Find(String),
     Create(RemotePipeline),
     Update(RemotePipeline),
     Delete(Text),
@@ -43,12 +45,13 @@ pub(crate) struct Done {
 }
 
 impl Done {
-    /// The ID of the pipeline concerned, if the call went through.
+    /// The ID of the pipeline concerned, if the call went through and has shown that pipeline.
     pub(super) fn id(&self) -> Option<&Text> {
         let stored = self.answer.as_ref().ok()?;
         match &self.call.request {
             Request::Get(id) | Request::Delete(id) => Some(id),
             Request::Update(sent) => Some(&sent.id),
+            Request::Find(_) => None,
             Request::Create(_) => stored.as_ref().map(|stored| &stored.id),
         }
     }

@@ -2,9 +2,6 @@
 
 use std::time::Duration;
 
-use fleet_shared::resources::Kind;
-use serde_json::Value;
-
 use super::{
     cluster::reason,
     fleet::formatted,
@@ -177,14 +174,9 @@ impl World {
 
     fn check_claims(&self) -> Verdict {
         require(self.cluster.maps_named("fleet-journal-").is_empty(), || "the journal stays".into())?;
-        for stored in self.cluster.maps_named("fleet-claims-") {
-            let page: Value = serde_json::from_str(&stored.data["page"]).unwrap();
-            let groups = page["groups"].as_array().unwrap();
-            for entry in groups.iter().flat_map(|group| group["collectors"].as_array().unwrap()) {
-                let mut collectors = self.cluster.objects.iter().filter(|((kind, _), _)| *kind == Kind::Collector);
-                let has_object = collectors.any(|(_, object)| object["spec"]["id"] == entry[0]);
-                require(has_object, || format!("the claims on {} outlive its object", entry[0]))?;
-            }
+        for id in self.cluster.claims().keys() {
+            let has_object = self.ledger.lives.with_id(id).next().is_some();
+            require(has_object, || format!("the claims on {id} outlive its object"))?;
         }
         Ok(())
     }

@@ -27,10 +27,20 @@ pub(super) struct Cluster {
     version: u64,
 }
 
+/// Keys by collector ID.
+pub(super) type Claims = BTreeMap<String, Vec<String>>;
+
+pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub(super) fn text(string: &Value) -> String {
+    string.as_str().unwrap().into()
+}
+
 /// The reason of `Ready`, if that is about the present spec.
 pub(super) fn reason(object: &Value) -> &str {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    let ready = conditions.find(|condition| condition["type"] == "Ready");
+    let ready = items(&object["status"]["conditions"]).find(|condition| condition["type"] == "Ready");
     let current = ready.filter(|ready| ready["observedGeneration"] == object["metadata"]["generation"]);
     current.and_then(|ready| ready["reason"].as_str()).unwrap_or("no status")
 }
@@ -150,6 +160,20 @@ impl Cluster {
             None => self.delete_map(name),
         }
         true
+    }
+
+    /// What a controller that started now would find.
+    pub(super) fn claims(&self) -> Claims {
+        let mut claims = Claims::new();
+        for stored in self.maps_named("fleet-claims-") {
+            let page: Value = serde_json::from_str(&stored.data["page"]).unwrap();
+            let key_at = |place: &Value| text(&page["claims"][place.as_u64().unwrap() as usize]["key"]);
+            for group in items(&page["groups"]) {
+                let keys: Vec<String> = items(&group["claims"]).map(key_at).collect();
+                claims.extend(items(&group["collectors"]).map(|entry| (text(&entry[0]), keys.clone())));
+            }
+        }
+        claims
     }
 
     pub(super) fn maps_named(&self, prefix: &str) -> Vec<Stored> {

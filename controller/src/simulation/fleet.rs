@@ -56,7 +56,9 @@ pub(super) struct Fleet {
     /// The stack as it was until each recent change.
     past: VecDeque<(Instant, Stack)>,
     pub(super) has_lagging_lists: bool,
-    pub(super) failure: Option<(Failure, u32)>,
+    failure: Option<(Failure, u32)>,
+    /// Whether the failure spares lists and reads.
+    spares_reads: bool,
     pub(super) jammed: Option<Name>,
     /// For pipelines, and for collectors.
     pub(super) bad_lists: [BadLists; 2],
@@ -68,7 +70,7 @@ fn error(status: u16, code: &str) -> FleetError {
 }
 
 pub(super) fn formatted(contents: &str) -> String {
-    contents.replace("  ", " ")
+    format!("{}\n", contents.trim_end())
 }
 
 pub(super) fn one_attribute(key: &str, value: &str) -> Attributes {
@@ -87,6 +89,11 @@ impl Fleet {
         &mut self.stack
     }
 
+    pub(super) fn fail(&mut self, failure: Failure, calls: u32, spares_reads: bool) {
+        self.failure = Some((failure, calls));
+        self.spares_reads = spares_reads;
+    }
+
     pub(super) fn heal(&mut self) {
         self.failure = None;
         self.jammed = None;
@@ -97,8 +104,9 @@ impl Fleet {
     }
 
     /// Runs a call, unless a failure gets in its way.
-    pub(super) fn serve<T>(&mut self, call: impl FnOnce(&mut Self) -> Answer<T>) -> Answer<T> {
-        let Some((failure, calls)) = self.failure.take() else { return call(self) };
+    pub(super) fn serve<T>(&mut self, is_read: bool, call: impl FnOnce(&mut Self) -> Answer<T>) -> Answer<T> {
+        let is_spared = is_read && self.spares_reads;
+        let Some((failure, calls)) = self.failure.take_if(|_| !is_spared) else { return call(self) };
         self.failure = (calls > 1).then_some((failure, calls - 1));
         match failure {
             Failure::Breaks => Err(error(500, "internal")),
@@ -115,7 +123,7 @@ impl Fleet {
 
     /// A list that is to fail is not counted among the good or the bad ones.
     fn list<T>(&mut self, list: impl FnOnce(&mut Self) -> Vec<T>) -> Answer<Vec<T>> {
-        self.serve(|_| Ok(())).map(|()| list(self))
+        self.serve(true, |_| Ok(())).map(|()| list(self))
     }
 
     pub(super) fn list_pipelines(&mut self, now: Now) -> Answer<Vec<RemotePipeline>> {
@@ -151,9 +159,13 @@ impl Fleet {
     }
 
     pub(super) fn call(&mut self, request: &pipelines::Request, now: Now) -> Answer<Option<RemotePipeline>> {
-        use pipelines::Request::{Create, Delete, Get, Update};
+        use pipelines::Request::{Create, Delete, Find, Get, Update};
         match request {
             Get(id) => Ok(self.pipeline(id).cloned()),
+            Find(name) => {
+                let id = self.stack.pipelines.get(name).map(|found| found.id.clone());
+                Ok(id.map(|id| RemotePipeline { id, ..Default::default() }))
+            }
             Create(sent) | Update(sent) if sent.contents.starts_with(REFUSED) => Err(error(400, "invalid_argument")),
             Create(sent) if self.stack.pipelines.contains_key(&sent.name) => Err(error(409, "already_exists")),
             Create(sent) => Ok(Some(self.put(sent.clone(), now))),

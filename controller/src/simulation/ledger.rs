@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    cluster::reason,
+    cluster::{Claims, reason},
     fleet::{Fleet, Stack, formatted},
     lives::{Fate, Life, Lives},
     step::{Name, Spec, THEIRS},
@@ -90,7 +90,9 @@ impl Ledger {
 
     pub(super) fn judge_call(&mut self, call: &Call, fleet: &Fleet, now: Instant) {
         let target = match &call.request {
-            Request::Get(_) => return,
+            Request::Get(_) | Request::Find(_) => return,
+            // Fleet refuses it, which is how a list that lacks the name is found out.
+            Request::Create(sent) if self.needs_list && fleet.stack().pipelines.contains_key(&sent.name) => return,
             Request::Create(_) => None,
             Request::Update(sent) => fleet.pipeline(&sent.id),
             Request::Delete(id) => fleet.pipeline(id),
@@ -139,14 +141,14 @@ impl Ledger {
         }
     }
 
-    pub(super) fn judge_batch(&mut self, batch: &Batch, stack: &Stack, now: Instant) {
+    pub(super) fn judge_batch(&mut self, batch: &Batch, stack: &Stack, claims: &Claims, now: Instant) {
         if matches!(batch.request, attributes::Request::Get(_)) {
             return;
         }
         self.judge_any_write(now);
         for id in written_ids(batch) {
             for op in &batch.job.ops {
-                if let Some(objection) = self.objection_to_operation(id, op) {
+                if let Some(objection) = self.objection_to_operation(id, op, claims) {
                     self.object(format!("{op:?} is sent for {id}, although {objection}"));
                 }
             }
@@ -156,7 +158,10 @@ impl Ledger {
         }
     }
 
-    fn objection_to_operation(&self, id: &str, op: &Op) -> Option<&'static str> {
+    fn objection_to_operation(&self, id: &str, op: &Op, claims: &Claims) -> Option<&'static str> {
+        if !claims.get(id).is_some_and(|keys| keys.iter().any(|key| **key == **op.key())) {
+            return Some("a crash would leave no claim on that key");
+        }
         let account = self.accounts.get(id)?;
         if !account.asked.contains(&**op.key()) {
             return Some("no object has asked for that key");

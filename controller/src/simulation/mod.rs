@@ -14,6 +14,7 @@ mod lives;
 mod people;
 mod performing;
 mod process;
+mod released;
 mod step;
 mod story;
 mod world;
@@ -40,16 +41,19 @@ fn every_seed_keeps_the_invariants() {
     let threads = thread::available_parallelism().map_or(1, NonZero::get);
     let play_share = |share| {
         let own = seeds.clone().skip(share).step_by(threads);
-        own.filter(|seed| Story::of(*seed).play().violation().is_some()).collect::<Vec<_>>()
+        own.filter_map(|seed| Some((seed, Story::of(seed).play().ledger.violation?))).collect::<Vec<_>>()
     };
 
-    let mut failed: Vec<u64> = thread::scope(|scope| {
+    let mut failed: Vec<(u64, String)> = thread::scope(|scope| {
         let shares: Vec<_> = (0..threads).map(|share| scope.spawn(move || play_share(share))).collect();
         shares.into_iter().flat_map(|share| share.join().unwrap()).collect()
     });
 
     failed.sort_unstable();
-    assert!(failed.is_empty(), "{} seeds fail: {failed:?}\n{}", failed.len(), explain(failed[0]));
+    for (seed, violation) in &failed {
+        println!("{seed}: {violation}");
+    }
+    assert!(failed.is_empty(), "{} seeds fail\n{}", failed.len(), explain(failed[0].0));
 }
 
 #[test]

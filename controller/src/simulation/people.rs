@@ -32,6 +32,7 @@ impl World {
             world.register(id, "prod");
             world.source.racks.insert(id, "first");
         }
+        world.follow_wishes();
         world.start();
         world
     }
@@ -70,7 +71,8 @@ impl World {
             Step::Register(id, env) => self.register(id, env),
             Step::Leave(id) => self.leave(id),
 
-            Step::FleetFails(failure, calls) => self.fleet.failure = Some((failure, calls)),
+            Step::FleetFails(failure, calls) => self.fleet.fail(failure, calls, false),
+            Step::WritesFail(failure, calls) => self.fleet.fail(failure, calls, true),
             Step::Jam(id) => self.fleet.jammed = Some(id),
             Step::EmptyLists(lists) => self.spoil_lists(lists, None),
             Step::PartialList(name) => self.spoil_lists(0, Some(name)),

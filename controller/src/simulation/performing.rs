@@ -82,15 +82,16 @@ impl World {
     pub(super) fn call(&mut self, mut call: Call) {
         self.ledger.judge_call(&call, &self.fleet, self.now.instant);
         let serve = move |world: &mut Self| {
+            let is_read = matches!(call.request, Request::Get(_) | Request::Find(_));
             let answer = world.fill_in_contents(&mut call).and_then(|()| {
-                world.fleet.serve(|fleet| {
+                world.fleet.serve(is_read, |fleet| {
                     let stored = fleet.call(&call.request, world.now)?;
                     world.ledger.see_call(&call, stored.as_ref());
                     Ok(stored)
                 })
             });
             match &call.request {
-                Request::Get(_) => {}
+                Request::Get(_) | Request::Find(_) => {}
                 Request::Create(sent) => world.note_write(&format!("create {}", sent.name), &answer),
                 Request::Update(sent) => world.note_write(&format!("update {}", sent.name), &answer),
                 Request::Delete(id) => world.note_write(&format!("delete {id}"), &answer),
@@ -100,11 +101,12 @@ impl World {
         self.exchange(serve, |process, done, now| process.pipelines.take(Event::Done(done), &process.common, now));
     }
 
-    fn fill_in_contents(&self, call: &mut Call) -> Result<(), FleetError> {
+    fn fill_in_contents(&mut self, call: &mut Call) -> Result<(), FleetError> {
         let (true, Request::Create(sent) | Request::Update(sent)) = (call.lacks_contents, &mut call.request) else {
             return Ok(());
         };
         let key = &call.object.key;
+        self.note(format!("the contents of {key} are read from the cluster"));
         let stored = self.cluster.get(Kind::Pipeline, key).and_then(|stored| PipelineObject::read(key.clone(), stored));
         let same = stored.filter(|object| object.digest == call.digest);
         sent.contents = same.ok_or_else(|| FleetError::not_sent("the object has changed".into()))?.wanted.contents;
@@ -133,9 +135,10 @@ impl World {
     }
 
     fn send_batch(&mut self, batch: Batch) {
-        self.ledger.judge_batch(&batch, self.fleet.stack(), self.now.instant);
+        self.ledger.judge_batch(&batch, self.fleet.stack(), &self.cluster.claims(), self.now.instant);
         self.complete(move |world| {
-            let answer = world.fleet.serve(|fleet| {
+            let is_read = matches!(batch.request, attributes::Request::Get(_));
+            let answer = world.fleet.serve(is_read, |fleet| {
                 let found = fleet.batch(&batch.request, &batch.job.ops, world.now)?;
                 world.ledger.see_batch(&batch);
                 Ok(found)

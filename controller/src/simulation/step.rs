@@ -183,6 +183,8 @@ pub(super) enum Step {
     // Faults. Each ends with the next `Settle` at the latest.
     /// For so many calls.
     FleetFails(Failure, u32),
+    /// For so many writes.
+    WritesFail(Failure, u32),
     /// Fleet refuses every write that names this collector.
     Jam(Name),
     /// So many lists of each service have nothing in them.

@@ -207,7 +207,8 @@ fn failures(random: &mut Rng) -> Vec<Step> {
     let failure = pick(random, &[Failure::Breaks, Failure::LosesAnswer, Failure::Throttles, Failure::RefusesToken]);
     let steps = [
         Step::FleetFails(failure, random.u32(1..8)),
-        Step::FleetFails(Failure::LosesAnswer, 1),
+        Step::WritesFail(failure, random.u32(1..8)),
+        Step::WritesFail(Failure::LosesAnswer, 1),
         Step::Jam(pick(random, &NAMES)),
         Step::ClusterFails(random.u32(1..10)),
         Step::ObjectsStall,

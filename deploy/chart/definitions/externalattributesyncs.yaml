@@ -292,6 +292,9 @@ spec:
                 description: How many values of the last answer Fleet would refuse.
                 format: int32
                 type: integer
+              withoutRecord:
+                description: A digest of the selected collectors that the last answer had no record for.
+                type: string
             type: object
         required:
         - spec

@@ -178,6 +178,10 @@ import (
 
 		// How many values of the last answer Fleet would refuse.
 		skippedValues?: int32 & int
+
+		// A digest of the selected collectors that the last answer had no
+		// record for.
+		withoutRecord?: string
 	}
 
 	_embeddedResource: {

@@ -175,6 +175,9 @@ pub struct ExternalAttributeSyncStatus {
     /// The key and the collector of the first of them, and why.
     #[serde(default, skip_serializing_if = "is_default")]
     pub first_skipped: String,
+    /// A digest of the selected collectors that the last answer had no record for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub without_record: String,
     /// The resource version of the Secret that the last fetch used.
     #[serde(default, skip_serializing_if = "is_default")]
     pub secret_version: String,

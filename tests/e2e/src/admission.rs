@@ -55,27 +55,10 @@ async fn every_finding_comes_at_once_and_warnings_reach_the_author() {
         &["2 errors", "spec.matchers[1]", "[matcher-syntax]", "[alloy-empty]"],
     );
 
-    let selector =
-        |matcher: &str| policy("a", json!({"tier": "gold"})).with("spec.selector.matchers", json!([matcher]));
-    for (object, warning) in [
-        (
-            pipeline("node-metrics").with("spec.contents", "discovery.consul \"a\" { token = \"x\" }"),
-            "set spec.name: node_metrics [pipeline-name]",
-        ),
-        (pipeline("a").with("spec.matchers", json!([])), "[matchers-empty]"),
-        (
-            pipeline("a").with("spec.matchers", json!(["query=\"a=b\"", "team=a b"])),
-            "write team=\"a b\" [matcher-quoting]",
-        ),
-        (pipeline("a").with("spec.matchers", json!(["team='a'"])), "write team=\"a\" [matcher-quoting]"),
-        (pipeline("a").with("spec.source.type", "Kubernetes"), "[source-kubernetes]"),
-        (selector("env=~prod"), "set anchored: true [selector-reading]"),
-        (selector("tier=gold"), "[selector-remote]"),
-        (object("PipelineDiscovery", "a", json!({})), "[discovery-everything]"),
-    ] {
-        let warnings = world.api.dry_run(&object).await.unwrap().warnings;
-        assert!(warnings.len() == 1 && warnings[0].contains(warning), "{warning}: {warnings:?}");
-    }
+    let doubtful = pipeline("node-metrics").with("spec.contents", "discovery.consul \"a\" { token = \"x\" }");
+    let warnings = world.api.dry_run(&doubtful).await.unwrap().warnings;
+    assert_eq!(warnings.len(), 1, "{warnings:?}");
+    assert_has(&warnings[0], "set spec.name: node_metrics [pipeline-name]");
 }
 
 #[tokio::test]

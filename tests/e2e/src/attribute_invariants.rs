@@ -6,9 +6,11 @@ async fn start() -> World {
     Setup::quick().with_attributes().start().await
 }
 
-async fn pages_of_claims(world: &World) -> usize {
+/// How many ConfigMaps of claims name the key `tier`.
+async fn claims_on_tier(world: &World) -> usize {
     let path = format!("/api/v1/namespaces/{NAMESPACE}/configmaps?labelSelector=fleetmanagement.grafana.com/claims");
-    world.api.fetch(&path).await.unwrap()["items"].as_array().unwrap().len()
+    let maps = world.api.fetch(&path).await.unwrap();
+    maps["items"].as_array().unwrap().iter().filter(|map| map["data"].to_string().contains("tier")).count()
 }
 
 #[tokio::test]
@@ -98,7 +100,7 @@ async fn a_crash_leaks_nothing() {
     world.start_controller(&[]).await;
 
     until_eq(|| world.fleet.stack().having("tier", "gold"), 0).await;
-    until("no claims", async || (pages_of_claims(&world).await == 0).then_some(())).await;
+    until("no claims", async || (claims_on_tier(&world).await == 0).then_some(())).await;
 }
 
 #[tokio::test]
@@ -111,7 +113,7 @@ async fn rest_is_silent() {
     world.api.ready(policy("p", json!({"tier": "gold"}))).await;
     world.api.ready(sync("s", http(&source.url))).await;
     world.settle("ListCollectors").await;
-    assert_eq!(pages_of_claims(&world).await, 1);
+    assert_eq!(claims_on_tier(&world).await, 1);
     let before = (world.fleet.stack().writes(), world.cluster.operator_writes(), source.requests());
 
     world.fleet.stack().heartbeat();

@@ -40,7 +40,11 @@ async fn export_then_apply_changes_nothing_and_plan_agrees() {
         (stack.pipelines.clone(), stack.collectors.clone())
     };
 
-    let exported = world.cli("export --collectors", "").await.ok();
+    world.fleet.stack().add_pipeline("vector").config_type = "CONFIG_TYPE_VECTOR".into();
+    let exported = world.cli("export --collectors", "").await;
+    assert_has(&exported.stderr, "the pipeline vector is left out");
+    world.fleet.stack().remove_pipeline("vector");
+    let exported = exported.ok();
     assert_has(&exported, "  contents: |\n    prometheus.exporter.self \"alloy\" { }\n");
     world.cluster.kubectl("apply -f -", &exported).await.ok();
 
@@ -60,7 +64,7 @@ async fn export_then_apply_changes_nothing_and_plan_agrees() {
     assert_eq!(world.cli(&format!("plan {ATTRIBUTES} -f - --prune"), &exported).await.ok(), "No changes.\n");
     let meaning = |of: &fleet_harness::simulator::Pipeline| {
         let tokens: String = of.contents.split_whitespace().collect();
-        (of.name.clone(), tokens, of.matchers.clone(), of.enabled == Some(true), of.source.clone())
+        (of.name.clone(), tokens, of.matchers.clone(), of.enabled != Some(false), of.source.clone())
     };
     assert!(world.fleet.stack().pipelines.values().map(meaning).eq(pipelines.values().map(meaning)));
     assert_eq!(world.fleet.stack().collectors, collectors);
@@ -316,4 +320,18 @@ async fn plan_refuses_files_that_hold_nothing() {
 
     assert_eq!(planned.code, 2);
     assert_has(&planned.stderr, "the files hold no object");
+}
+
+#[tokio::test]
+async fn renaming_only_the_object_changes_nothing_as_plan_says() {
+    let world = World::start().await;
+    let old = world.api.ready(pipeline("old").with("spec.name", "metrics")).await;
+    let new = pipeline("new").with("spec.name", "metrics");
+    assert_has(&world.cli("plan --prune -f -", &new.to_string()).await.ok(), "No changes");
+
+    world.api.until_unready(&world.api.apply(new.clone()).await, "Conflict").await;
+    world.api.delete(&old).await;
+
+    assert_eq!(world.api.until_ready(&new).await["status"]["id"], old["status"]["id"]);
+    assert_eq!(world.fleet.stack().count("DeletePipeline"), 0);
 }

@@ -85,6 +85,12 @@ struct ById {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ByName {
+    name: String,
+}
+
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Filter {
     config_type: Option<String>,
@@ -153,6 +159,11 @@ impl Stack {
                 ))
             }
             "GetPipeline" => Ok(self.pipelines[&self.existing(&request::<ById>(body)?.id)?].to_json()),
+            "GetPipelineID" => {
+                let name = request::<ByName>(body)?.name;
+                let found = self.pipeline(&name).ok_or(Refusal("not_found", format!("pipeline {name} not found")))?;
+                Ok(json!({"id": found.id}))
+            }
             "DeletePipeline" => {
                 self.pipelines.remove(&self.existing(&request::<ById>(body)?.id)?);
                 Ok(json!({}))

@@ -10,7 +10,9 @@ mod labels;
 mod lint;
 mod otel;
 mod reference;
+mod tenancy;
 mod updates;
+mod warnings;
 
 use std::sync::Arc;
 
@@ -38,6 +40,13 @@ fn pipeline(fields: Value) -> Value {
     fields.as_object().into_iter().flatten().for_each(|(name, value)| object["spec"][name] = value.clone());
     manifests::conform(Kind::Pipeline, &mut object);
     object
+}
+
+/// The request to create an object that has only this spec.
+fn creation(kind: Kind, spec: Value) -> Request {
+    let mut object = json!({"metadata": {"name": "example"}, "spec": spec});
+    manifests::conform(kind, &mut object);
+    Request::create(kind, "default", object)
 }
 
 fn under_rule(validation: Value) -> Facts {
