@@ -47,7 +47,8 @@ pub(super) struct Batches {
     /// Whole collectors that have been read. They go first, while the read is fresh.
     read: Queue,
     intents: HashMap<Text, Intent>,
-    claiming: Vec<(Turn, Batch)>,
+    /// Each with the time of its turn.
+    claiming: Vec<(Instant, Turn, Batch)>,
     /// How many have been taken from the queue and not answered.
     running: usize,
     calling: HashSet<Text>,
@@ -59,6 +60,8 @@ pub(super) struct Batches {
 pub(super) enum Claimed {
     Saved(Turn, Batch),
     Failed(Batch, FleetError),
+    /// It is out of date, and these collectors have to be looked at again.
+    Dropped(Vec<Text>),
 }
 
 impl Batches {
@@ -111,31 +114,40 @@ impl Batches {
             }
             members.push(Member { id, ours: intent.ours, purpose: intent.purpose });
         }
-        self.claiming.push((turn, Batch { request, job: Arc::clone(&job), members, parked }));
+        self.claiming.push((view.now.instant, turn, Batch { request, job, members, parked }));
     }
 
     /// Takes the batches that need wait no longer for their claims.
-    pub(super) fn take_claimed(&mut self, claims: &Claims) -> Vec<Claimed> {
+    pub(super) fn take_claimed(&mut self, claims: &Claims, now: Instant) -> Vec<Claimed> {
         let mut ended = Vec::new();
-        for (turn, batch) in mem::take(&mut self.claiming) {
-            let is_read = matches!(batch.request, Request::Get(_));
-            if is_read || batch.members.iter().all(|member| claims.is_saved(&member.id)) {
+        for (began, turn, batch) in mem::take(&mut self.claiming) {
+            let is_saved = batch.members.iter().all(|member| claims.is_saved(&member.id));
+            if matches!(batch.request, Request::Get(_)) {
+                ended.push(Claimed::Saved(turn, batch));
+            } else if is_saved && (now > began + FRESH || !is_claimed(&batch, claims)) {
+                self.let_go(&batch);
+                ended.push(Claimed::Dropped(batch.ids().cloned().collect()));
+            } else if is_saved {
                 ended.push(Claimed::Saved(turn, batch));
             } else if let Some(why) = batch.members.iter().find_map(|member| claims.failure(&member.id)) {
                 ended.push(Claimed::Failed(batch, FleetError::not_sent(why)));
             } else {
-                self.claiming.push((turn, batch));
+                self.claiming.push((began, turn, batch));
             }
         }
         ended
     }
 
-    /// Notes that a batch has ended. Says whether it failed only for its size, and is simply to be sent in smaller ones.
-    pub(super) fn finish(&mut self, batch: &Batch, error: Option<&FleetError>) -> bool {
+    fn let_go(&mut self, batch: &Batch) {
         self.running -= 1;
         for id in batch.ids() {
             self.calling.remove(id);
         }
+    }
+
+    /// Notes that a batch has ended. Says whether it failed only for its size, and is simply to be sent in smaller ones.
+    pub(super) fn finish(&mut self, batch: &Batch, error: Option<&FleetError>) -> bool {
+        self.let_go(batch);
         let size = batch.members.len();
         let Some(error) = error else {
             self.largest_accepted = self.largest_accepted.max(size);
@@ -156,6 +168,14 @@ impl Batches {
             self.intents.shrink_to_fit();
         }
     }
+}
+
+/// An object that goes while its batch waits may take its claims along.
+fn is_claimed(batch: &Batch, claims: &Claims) -> bool {
+    batch.members.iter().all(|member| {
+        let known = claims.ask(&member.id).map_or(&[][..], Record::claims);
+        batch.job.ops.iter().all(|op| known.iter().any(|claim| claim.key == *op.key()))
+    })
 }
 
 /// Takes all but a sample out of a batch on which Fleet keeps breaking down, and gives their IDs.

@@ -186,9 +186,10 @@ impl Attributes {
         if let Some((_, turn)) = turn.filter(|_| paused_until.is_none()) {
             around.batches.start(turn, around.claims, view);
         }
-        for claimed in around.batches.take_claimed(around.claims) {
+        for claimed in around.batches.take_claimed(around.claims, view.now.instant) {
             match claimed {
                 Claimed::Saved(turn, batch) => around.effects.tasks.push(Task::Call(turn, batch)),
+                Claimed::Dropped(ids) => collectors.touch(ids),
                 Claimed::Failed(batch, error) => collectors.take_answer(&batch, &Err(error), &mut around),
             }
         }

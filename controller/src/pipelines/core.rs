@@ -252,6 +252,10 @@ impl Pipelines {
         if let Standing::Ready(pipeline) = &standing {
             history.attempts.forgive();
             object.note_in_sync(pipeline);
+            // Until its status has the ID, nothing else shows that it has taken over a predecessor's pipeline.
+            if object.mode == Mode::Managed {
+                history.learn(&pipeline.id, true);
+            }
         }
         self.calls.set(key, need, history);
         self.agenda.wake(key, wake, &mut self.effects);
