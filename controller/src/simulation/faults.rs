@@ -67,7 +67,7 @@ fn collector(spec: Collector) -> Step {
 #[test]
 fn an_orphan_keeps_its_keys_although_another_member_of_its_batch_is_stuck() {
     let orphan = collector(Collector { orphans: true, ..Collector::of("b") });
-    let mut world = play(&[Jam("a"), collector(Collector::of("a")), orphan, Wait(20_000), Delete(COLLECTOR, "b")]);
+    let mut world = play(&[Jam("a"), Populate(COLLECTOR), Wait(20_000), orphan, Delete(COLLECTOR, "b")]);
 
     world.play(&[Wait(5000), SetAttribute("b", "team", Some("by hand")), Crash(1000), Wait(20_000), Settle]);
 
@@ -76,7 +76,9 @@ fn an_orphan_keeps_its_keys_although_another_member_of_its_batch_is_stuck() {
 
 #[test]
 fn collectors_that_leave_fleet_leave_no_claims() {
-    let world = play(&[Populate(COLLECTOR), Settle, Leave("a"), Leave("b"), Delete(COLLECTOR, "b"), Settle]);
+    let mut world = play(&[ObjectsStall, Populate(COLLECTOR), Wait(10_000)]);
+
+    world.play(&[Leave("a"), Leave("b"), Delete(COLLECTOR, "b"), Settle]);
 
     let claims = world.cluster.claims();
     assert_eq!([claims["a"].len(), claims["c"].len()], [0, 1]);
