@@ -11,6 +11,7 @@ use super::{
 };
 
 const STEPS: usize = 30;
+const OTHER_DELAYS: usize = 4;
 const KEYS: [Name; 4] = ["team", "tier", "rack", THEIRS];
 const VALUES: [Name; 3] = ["red", "green", "blue"];
 const ENVIRONMENTS: [Name; 3] = ["prod", "prod", "test"];
@@ -53,8 +54,10 @@ impl Story {
         let mut themes: Vec<Theme> = THEMES.into_iter().filter(|_| random.bool()).collect();
         themes.push(time);
 
-        let mut steps = BRAKED.map(Step::Populate).to_vec();
-        steps.push(pick(random, &[Step::Settle, Step::Wait(2500)]));
+        // The first batch is the largest, so a stuck member has the most company there.
+        let mut steps = Vec::from_iter(sometimes(random, &NAMES).map(Step::Jam));
+        steps.extend(BRAKED.map(Step::Populate));
+        steps.push(pick(random, &[Step::Settle, Step::Wait(2500), Step::Wait(15_000)]));
         while steps.len() < STEPS {
             steps.extend(pick(random, &themes)(random));
         }
@@ -80,9 +83,7 @@ impl Story {
         loop {
             let length = self.steps.len();
             for place in (0..length).rev() {
-                let mut shorter = self.clone();
-                shorter.steps.remove(place);
-                if shorter.play().violation().is_some() {
+                if let Some(shorter) = self.failing_without(place) {
                     self = shorter;
                 }
             }
@@ -90,6 +91,15 @@ impl Story {
                 return self;
             }
         }
+    }
+
+    /// Leaving a step out moves every later delay, so a few other sets of delays are tried as well.
+    fn failing_without(&self, place: usize) -> Option<Self> {
+        let mut steps = self.steps.clone();
+        steps.remove(place);
+        let with_delays = |seed| Self { setup: Setup { seed, ..self.setup }, steps: steps.clone() };
+        let mut variants = (self.setup.seed..).take(OTHER_DELAYS).map(with_delays);
+        variants.find(|story| story.play().violation().is_some())
     }
 }
 
