@@ -3,7 +3,6 @@
 use std::{
     collections::{HashMap, HashSet},
     mem,
-    sync::Arc,
 };
 
 use tokio::time::Instant;

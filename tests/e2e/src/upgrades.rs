@@ -76,6 +76,16 @@ async fn the_first_release_can_be_upgraded_and_rolled_back_to() {
 
 #[tokio::test]
 async fn the_go_charts_release_is_upgraded_with_its_objects_and_rolled_back_to() {
+    leave_the_go_chart_and_return("--server-side=true").await;
+}
+
+#[tokio::test]
+async fn so_is_one_that_helm_3_has_applied_on_the_clients_side() {
+    leave_the_go_chart_and_return("--server-side=false").await;
+}
+
+/// A rollback applies in the way that the release it returns to was applied.
+async fn leave_the_go_chart_and_return(way: &str) {
     let mut world = Setup::quick().prepare().await;
     let chart = world.cluster.path("go-chart");
     for (file, text) in [
@@ -86,8 +96,7 @@ async fn the_go_charts_release_is_upgraded_with_its_objects_and_rolled_back_to()
         fs::create_dir_all(chart.join(file).parent().unwrap()).unwrap();
         fs::write(chart.join(file), text).unwrap();
     }
-    // Helm 3, which the Go chart was installed with, applies on the client's side.
-    world.release(&format!("install {RELEASE} {} --server-side=false", chart.display())).await.ok();
+    world.release(&format!("install {RELEASE} {} {way}", chart.display())).await.ok();
     let stored = world.api.apply(pipeline("old")).await;
     assert_has(&world.install("").await.stderr, "invalid ownership metadata");
 
