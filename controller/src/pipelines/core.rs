@@ -273,9 +273,8 @@ impl Pipelines {
         match reporting::due(object, &assessment.standing, view.now.wall) {
             Some(Due::Finalizer(write)) => _ = self.reporter.write(&object.meta, write, reports),
             Some(Due::Outcome(report, count)) => {
-                if self.reporter.report(&object.meta, report, reports) {
-                    reports.counts.extend(count);
-                }
+                let has_started = self.reporter.report(&object.meta, report, reports);
+                reports.counts.extend(count.filter(|_| has_started));
             }
             None => {}
         }

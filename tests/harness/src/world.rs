@@ -191,14 +191,20 @@ impl World {
         }
     }
 
-    /// As cert-manager's injector does it: under a field manager of its own, which then owns each `caBundle`.
-    async fn inject_authority(&self, mut registration: Value) {
-        for webhook in registration["webhooks"].as_array_mut().into_iter().flatten() {
-            webhook["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(self.cluster.authority.pem()).into();
-        }
+    /// As cert-manager's injector does it: by an apply of its own, which then keeps each entry from being dropped.
+    async fn inject_authority(&self, registration: Value) {
+        let bundle = BASE64_STANDARD.encode(self.cluster.authority.pem());
+        let entry = |webhook: &Value| json!({"name": webhook["name"], "clientConfig": {"caBundle": bundle}});
+        let entries: Vec<Value> = registration["webhooks"].as_array().into_iter().flatten().map(entry).collect();
         let name = registration["metadata"]["name"].as_str().unwrap_or_default();
-        let path = format!("{}/{name}?fieldManager=cert-manager-cainjector", collection(&registration));
-        self.api.send(Method::PUT, &path, "json", &registration).await.expect("the CA is injected");
+        let applied = json!({
+            "apiVersion": registration["apiVersion"],
+            "kind": registration["kind"],
+            "metadata": {"name": name},
+            "webhooks": entries,
+        });
+        let path = format!("{}/{name}?fieldManager=cert-manager-cainjector&force=true", collection(&registration));
+        self.api.send(Method::PATCH, &path, "apply-patch+yaml", &applied).await.expect("the CA is injected");
     }
 
     /// Every webhook configuration of the cluster.
