@@ -74,9 +74,9 @@ impl<'de> Deserialize<'de> for Text {
     }
 }
 
-/// A small map of attributes, sorted by key.
+/// A small map of attributes, sorted by key. Equal ones are stored once, so a new list adds none beside the last.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Attributes(Box<[(Text, Text)]>);
+pub struct Attributes(ArcIntern<Vec<(Text, Text)>>);
 
 impl Attributes {
     /// The value of `key`.
@@ -109,7 +109,7 @@ impl FromIterator<(Text, Text)> for Attributes {
         // Shrinking in place would keep the spare room, so they move to a block of the right size.
         let mut exact = Vec::with_capacity(entries.len());
         exact.append(&mut entries);
-        Self(exact.into())
+        Self(ArcIntern::new(exact))
     }
 }
 

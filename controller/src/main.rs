@@ -10,6 +10,8 @@ use fleet_shared::startup;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> anyhow::Result<ExitCode> {
+    // A list or a backlog frees megabytes at once, which would otherwise count against the limit for seconds.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     startup::install_crypto();
     let flags: Flags = startup::flags::parse();
     // Two threads are enough, and each further one would keep pages of its own.

@@ -1,7 +1,7 @@
 //! The writes that wait for a turn, those that wait for their claims to be saved, and those that are under way.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashSet},
     mem,
 };
 
@@ -45,7 +45,7 @@ pub(super) struct Batches {
     queue: Queue,
     /// Whole collectors that have been read. They go first, while the read is fresh.
     read: Queue,
-    intents: HashMap<Text, Intent>,
+    intents: BTreeMap<Text, Intent>,
     /// Each with the time of its turn.
     claiming: Vec<(Instant, Turn, Batch)>,
     /// How many have been taken from the queue and not answered.
@@ -164,7 +164,6 @@ impl Batches {
         if self.intents.is_empty() && self.running == 0 {
             self.queue.limit = self.queue.limit.saturating_mul(2).min(FULL_BATCH);
             self.queue.shrink();
-            self.intents.shrink_to_fit();
         }
     }
 }

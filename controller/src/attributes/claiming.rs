@@ -48,9 +48,9 @@ pub(super) fn for_owner(record: Option<&Record>, owner: &CollectorObject, option
     };
     // Earlier releases, and the Go operator, kept their claims in status.
     if !owner.recorded.in_conflict {
-        kept.extend(owner.owners.iter().map(|ours| claim(ours, false)));
+        kept.extend(owner.stored_owners().iter().map(|ours| claim(ours, false)));
     }
-    let is_needed = !kept.is_empty() || !owner.owners.is_empty();
+    let is_needed = !kept.is_empty() || !owner.stored_owners().is_empty();
     is_needed.then(|| Record::new(kept, Some(holder(owner, options))))
 }
 
@@ -147,7 +147,7 @@ pub(super) fn owned(
     owner: Option<&CollectorObject>,
 ) -> Vec<Assignment> {
     let assignment = |claim: &Claim| {
-        let in_status = owner.filter(|_| !claim.provisional).map(|owner| &*owner.owners);
+        let in_status = owner.filter(|_| !claim.provisional).map(CollectorObject::stored_owners);
         let known = written.or(in_status).unwrap_or_default().iter().find(|ours| ours.key == claim.key);
         let value = known.map_or_else(|| UNKNOWN_VALUE.into(), |ours| ours.value.clone());
         let supplier = match owner.filter(|_| claim.kind == OwnerKind::Collector) {

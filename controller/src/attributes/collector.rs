@@ -1,9 +1,12 @@
 //! A Collector object, reduced to what we use. There can be tens of thousands.
 
+use std::mem;
+
 use fleet_shared::{
     resources::{AttributeOwner, CollectorSpec, CollectorStatus, DeletionPolicy, Disabling, OwnerKind},
     watch::Key,
 };
+use internment::ArcIntern;
 
 use super::recorded::Recorded;
 use crate::{
@@ -53,6 +56,8 @@ pub struct CollectorObject {
     /// False if the object does not have the shape of its kind. It then only keeps its ID from others.
     pub readable: bool,
     pub(super) recorded: Recorded,
+    /// Takes the place of `owners` in an object that is kept for long.
+    shared_owners: Option<ArcIntern<Vec<Assignment>>>,
 }
 
 impl CollectorObject {
@@ -93,7 +98,18 @@ impl CollectorObject {
             owners,
             readable: true,
             recorded: Recorded::of(spec, status),
+            shared_owners: None,
         }
+    }
+
+    /// The same object with `owners` stored once for all that have the same. Only `stored_owners` gives them then.
+    pub(super) fn compacted(mut self) -> Self {
+        self.shared_owners = Some(ArcIntern::new(mem::take(&mut self.owners).into_vec()));
+        self
+    }
+
+    pub(super) fn stored_owners(&self) -> &[Assignment] {
+        self.shared_owners.as_ref().map_or(&self.owners, |shared| shared)
     }
 
     /// The switch position to enforce in Fleet, if any.

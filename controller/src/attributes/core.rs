@@ -275,7 +275,8 @@ impl Attributes {
 
     fn take_collector(&mut self, key: &Key, stored: Option<&Stored>, view: &View<'_>) {
         let before = self.objects.collectors.remove(key);
-        let after = stored.and_then(|stored| CollectorObject::read(key.clone(), stored));
+        let after =
+            stored.and_then(|stored| CollectorObject::read(key.clone(), stored)).map(CollectorObject::compacted);
         // Its last policy decides what becomes of its claims, even if it goes before anything has looked at that.
         if let Some(before) = &before
             && let Some(record) =

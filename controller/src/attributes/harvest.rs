@@ -73,7 +73,8 @@ impl Before<'_> {
             return records;
         }
         for collector in self.objects.collectors_in(&self.key.namespace) {
-            let from_syncs = collector.owners.iter().filter(|ours| ours.kind == OwnerKind::ExternalAttributeSync);
+            let from_syncs =
+                collector.stored_owners().iter().filter(|ours| ours.kind == OwnerKind::ExternalAttributeSync);
             let record = records.entry(collector.id.clone()).or_default();
             let values = from_syncs.map(|ours| (ours.key.clone(), ours.value.clone()));
             record.attributes = record.attributes.iter().cloned().chain(values).collect();

@@ -42,7 +42,8 @@ impl Status<'_> {
 
     /// Whether the stored status means the same.
     pub(super) fn is_stored(&self) -> bool {
-        let CollectorObject { meta, recorded, owners, disabling, .. } = self.collector;
+        let CollectorObject { meta, recorded, disabling, .. } = self.collector;
+        let owners = self.collector.stored_owners();
         let (reason, message) = self.outcome().unwrap_or_else(|setback| (setback.reason, &setback.message));
         let message = clip(message, conditions::MAX_MESSAGE);
         let head = Head {
@@ -54,7 +55,7 @@ impl Status<'_> {
             request: &meta.request,
         };
         let has_facts =
-            |(remote, ours): (_, &[Assignment])| **owners == *ours && recorded.has_mirror(&mirror(remote, ours));
+            |(remote, ours): (_, &[Assignment])| owners == ours && recorded.has_mirror(&mirror(remote, ours));
         recorded.has_head(&head) && self.facts.is_none_or(has_facts)
     }
 

@@ -50,7 +50,7 @@ pub(super) fn list_records(
 /// A digest of those of `ids` that have no record; empty if all have one.
 pub(super) fn without_record(records: &Records, ids: &[Text]) -> String {
     let lacking: Vec<&Text> = ids.iter().filter(|id| !records.contains_key(*id)).collect();
-    if lacking.is_empty() { String::new() } else { digest(&serde_json::json!(lacking).to_string()) }
+    if lacking.is_empty() { String::new() } else { digest(&serde_json::to_string(&lacking).unwrap_or_default()) }
 }
 
 fn success(status: &ExternalAttributeSyncStatus) -> String {

@@ -1,7 +1,7 @@
 //! What is known of one of Fleet's services, from its last list and from our own calls.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
     time::Duration,
 };
@@ -133,26 +133,40 @@ impl<T: Item> Listing<T> {
         if !self.was_empty {
             self.filled_at = [Some(began), self.filled_at[0]];
         }
-        let mut listed: Items<T> = items.into_iter().map(|item| (item.id().clone(), Arc::new(item))).collect();
         self.learnt.retain(|_, learnt| *learnt + LAG > began);
         self.learnt.shrink_to_fit();
-        for id in self.learnt.keys() {
-            let seen = listed.remove(id);
-            if let Some(item) = self.items.get(id).and_then(|written| T::settle(written, seen)) {
-                listed.insert(id.clone(), item);
-            }
-        }
 
-        for (id, item) in &listed {
-            if self.items.remove(id).is_none_or(|before| !item.is_like(&before)) {
-                self.changed.push(id.clone());
-            }
+        // Each item takes the place of its old self at once, so that two whole listings are never held.
+        let mut unlisted: BTreeSet<Text> = self.items.keys().cloned().collect();
+        for item in items {
+            let id = item.id().clone();
+            unlisted.remove(&id);
+            self.take_item(id, Some(Arc::new(item)));
         }
-        self.changed.extend(self.items.keys().cloned());
-        self.items = listed;
+        for id in unlisted {
+            self.take_item(id, None);
+        }
         self.listed_before = self.listed_at;
         self.listed_at = Some(began);
         self.error = None;
+    }
+
+    fn take_item(&mut self, id: Text, mut listed: Option<Arc<T>>) {
+        let before = self.items.get(&id);
+        if self.learnt.contains_key(&id) {
+            listed = before.and_then(|written| T::settle(written, listed));
+        }
+        let is_same = match (before, &listed) {
+            (Some(before), Some(listed)) => listed.is_like(before),
+            (before, listed) => before.is_none() && listed.is_none(),
+        };
+        if !is_same {
+            self.changed.push(id.clone());
+        }
+        match listed {
+            Some(item) => self.items.insert(id, item),
+            None => self.items.remove(&id),
+        };
     }
 }
 

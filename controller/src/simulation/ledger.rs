@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use fleet_shared::resources::Kind;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -24,6 +25,8 @@ use crate::{
 
 /// Long enough for news to reach the controller, and for what it had begun to end.
 pub(super) const NOTICE: Duration = Duration::from_secs(2);
+/// The most by which one watch can overtake another.
+const OVERTAKING: Duration = Duration::from_millis(250);
 /// A collector that is replaced whole loses what others have done to it in this time.
 const REPLACE_WINDOW: Duration = Duration::from_secs(13);
 
@@ -57,6 +60,8 @@ pub(super) struct Ledger {
     pub(super) touched: BTreeSet<Name>,
     /// The keys that policies and syncs have had since the last calm.
     pub(super) layer_keys: BTreeSet<Name>,
+    /// When each kind that has a say in attributes was last edited.
+    edited: BTreeMap<Kind, Instant>,
     pub(super) frozen_since: Option<Instant>,
     pub(super) held_since: Option<Instant>,
     /// Until when a new deletion may still fall under the last decision.
@@ -77,6 +82,20 @@ impl Ledger {
 
     pub(super) fn account(&mut self, id: &str) -> &mut Account {
         self.accounts.entry(id.into()).or_default()
+    }
+
+    /// Kinds have no order among each other, so a key that passes from one to another at once may be gone for a moment.
+    pub(super) fn see_edit(&mut self, kind: Kind, now: Instant) {
+        self.has_cause = true;
+        if kind == Kind::Pipeline {
+            return;
+        }
+        self.edited.insert(kind, now);
+        if self.edited.iter().any(|(other, at)| *other != kind && now < *at + OVERTAKING) {
+            for account in self.accounts.values_mut() {
+                account.steady.retain(|key| !self.layer_keys.contains(key));
+            }
+        }
     }
 
     fn judge_any_write(&mut self, now: Instant) {

@@ -129,7 +129,7 @@ impl World {
             return;
         }
         life.specs.push(spec);
-        self.ledger.has_cause = true;
+        self.ledger.see_edit(spec.kind(), self.now.instant);
         self.cluster.apply(key, &uid, spec, self.now.wall);
     }
 
@@ -152,7 +152,6 @@ impl World {
             return;
         }
         self.cluster.delete(kind, key, self.now.wall);
-        ledger.has_cause = true;
         life.specs.push(life.spec());
         life.deleted = Some(self.now.instant);
         life.is_gone = self.cluster.get(kind, key).is_none();
@@ -164,6 +163,7 @@ impl World {
             account.has_lost_an_object = true;
             account.may_be_orphaned |= life.specs.iter().any(Spec::orphans);
         }
+        ledger.see_edit(kind, self.now.instant);
     }
 
     fn delete_all(&mut self, kind: Kind) {

@@ -34,13 +34,17 @@ impl Timing {
     pub(super) const USUAL: Self = Self { interval: Duration::from_secs(210), lag: Duration::from_secs(5) };
 }
 
-/// A digest of each object's resource version and UID.
-type Versions = HashMap<Key, u64>;
+/// A digest of each object's resource version and UID, by a digest of its key. Whole keys would take four times the room.
+type Versions = HashMap<u64, u64>;
+
+fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
 
 fn version(meta: &ObjectMeta) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (&meta.uid, &meta.resource_version).hash(&mut hasher);
-    hasher.finish()
+    digest((&meta.uid, &meta.resource_version))
 }
 
 enum Check {
@@ -142,7 +146,7 @@ async fn list(api: Api<Stored>, config: watcher::Config, timing: Timing) -> Opti
     let mut versions = Versions::new();
     loop {
         let listed = api.list_metadata(&page).await.ok()?;
-        versions.extend(listed.items.iter().map(|item| (Key::of(&item.metadata), version(&item.metadata))));
+        versions.extend(listed.items.iter().map(|item| (digest(Key::of(&item.metadata)), version(&item.metadata))));
         page.continue_token = listed.metadata.continue_.filter(|token| !token.is_empty());
         if page.continue_token.is_none() {
             tokio::time::sleep(timing.lag).await;
@@ -205,8 +209,15 @@ impl Known {
     /// Ends a check. An object that changed meanwhile may be in the list in either state.
     fn agrees_with(&mut self, listed: &Versions) -> bool {
         let changed = self.changed.take().unwrap_or_default();
-        let is_same = |key: &Key| self.objects.get(key).map(|(_, version)| version) == listed.get(key);
-        listed.keys().chain(self.objects.keys()).all(|key| changed.contains(key) || is_same(key))
+        let mut steady = 0;
+        for (key, (_, version)) in self.objects.iter().filter(|(key, _)| !changed.contains(*key)) {
+            if listed.get(&digest(key)) != Some(version) {
+                return false;
+            }
+            steady += 1;
+        }
+        let unsteady = changed.iter().filter(|key| listed.contains_key(&digest(key))).count();
+        steady + unsteady == listed.len()
     }
 }
 
