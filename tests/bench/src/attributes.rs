@@ -143,6 +143,6 @@ pub(crate) async fn run(size: usize, rest: Duration) {
     row(
         "Peak memory, before and after the restart",
         format!("{first_peak:.0} MiB, {:.0} MiB", world.controller().process.peak_mib()),
-        "at most 128 MiB",
+        "at most 96 MiB",
     );
 }

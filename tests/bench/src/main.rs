@@ -28,7 +28,7 @@ enum Benchmark {
         #[arg(default_value = "")]
         only: String,
     },
-    /// A restart and an edit with 1,000 Pipelines
+    /// A restart and an edit with 1,000 Pipelines, and memory with 200 large ones
     Pipelines,
     /// Policies, syncs, rest and memory
     Attributes {
