@@ -50,9 +50,13 @@ impl<'a> Retry<'a> {
             _ => Cause::Refusal,
         };
         let size = batch.ids().count();
-        let may_explain = batch.job.cohort == 0 || size == 1 || error.fault == Fault::NotFound;
+        let may_explain = batch.job.cohort == 0 || size == 1;
         let needs_list = match error.fault {
             Fault::Unknown if !is_read => Some(view.now.instant + LAG),
+            Fault::NotFound if cause == Cause::Refusal => {
+                let believed_from = batch.ids().filter_map(|id| view.listing.believes_lists_from(id));
+                believed_from.chain([view.now.instant]).max()
+            }
             _ => (cause == Cause::Refusal && may_explain).then_some(view.now.instant),
         };
         let failures = before.attempts.failures() + 1;

@@ -84,6 +84,11 @@ impl<T: Item> Listing<T> {
         self.was_empty
     }
 
+    /// From when on a list is believed about an item, if our own last call still counts for more.
+    pub(crate) fn believes_lists_from(&self, id: &str) -> Option<Instant> {
+        self.learnt.get(id).map(|learnt| *learnt + LAG)
+    }
+
     /// How old our knowledge of an item is.
     pub fn age_of(&self, id: &str) -> Duration {
         self.age_at(id, Instant::now())
