@@ -45,7 +45,8 @@ pub(super) struct Batches {
     queue: Queue,
     /// Whole collectors that have been read. They go first, while the read is fresh.
     read: Queue,
-    intents: BTreeMap<Text, Intent>,
+    /// Boxed, because a tree that is filled in order is half empty.
+    intents: BTreeMap<Text, Box<Intent>>,
     /// Each with the time of its turn.
     claiming: Vec<(Instant, Turn, Batch)>,
     /// How many have been taken from the queue and not answered.
@@ -79,7 +80,7 @@ impl Batches {
         };
         out_of.set(id, None);
         into.set(id, Some(job));
-        self.intents.insert(id.clone(), intent);
+        self.intents.insert(id.clone(), Box::new(intent));
     }
 
     pub(super) fn is_calling(&self, id: &str) -> bool {
@@ -180,7 +181,7 @@ fn is_claimed(batch: &Batch, claims: &Claims) -> bool {
 ///
 /// The cause may be one member, or an outage. A sample that halves finds the first, and unlike halves that are each tried
 /// it costs no more calls in the second.
-fn park(intents: &mut Vec<(Text, Intent)>) -> Vec<Text> {
+fn park(intents: &mut Vec<(Text, Box<Intent>)>) -> Vec<Text> {
     let halvings = intents.first().map_or(0, |(_, intent)| intent.breakdowns.saturating_sub(1));
     if halvings == 0 {
         return Vec::new();
@@ -190,7 +191,7 @@ fn park(intents: &mut Vec<(Text, Intent)>) -> Vec<Text> {
     intents.split_off(sample).into_iter().map(|(id, _)| id).collect()
 }
 
-fn request(job: &Job, intents: &[(Text, Intent)], now: Instant) -> Request {
+fn request(job: &Job, intents: &[(Text, Box<Intent>)], now: Instant) -> Request {
     match intents {
         // `UpdateCollector` replaces every attribute, others' too, so it must follow its read closely.
         [(id, intent)] if job.whole => match intent.replacement.as_deref() {

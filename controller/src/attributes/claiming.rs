@@ -128,7 +128,7 @@ pub(super) fn before_write(
         return None;
     }
     added.extend_from_slice(known);
-    Some(Record::new(added, Some(holder(owner, options))))
+    Some(Record::new(added, Some(holder(owner, options))).sharing_with(record))
 }
 
 /// The record once status and finalizer have caught up with it, if that is another than the present one.

@@ -1,5 +1,7 @@
 //! What is claimed on one collector, and for whom.
 
+use std::sync::Arc;
+
 use fleet_shared::{resources::OwnerKind, watch::Key};
 use internment::ArcIntern;
 use jiff::Timestamp;
@@ -52,7 +54,7 @@ fn short(uid: &str) -> u32 {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Record {
     pub(super) claims: ArcIntern<Vec<Claim>>,
-    holder: Option<Box<Holder>>,
+    holder: Option<Arc<Holder>>,
 }
 
 impl Record {
@@ -60,12 +62,20 @@ impl Record {
     pub(crate) fn new(mut claims: Vec<Claim>, holder: Option<Holder>) -> Self {
         claims.sort_by(|a, b| a.key.cmp(&b.key));
         claims.dedup_by(|a, b| a.key == b.key);
-        Self { claims: ArcIntern::new(claims), holder: holder.map(Box::new) }
+        Self { claims: ArcIntern::new(claims), holder: holder.map(Arc::new) }
     }
 
     /// The same claims for another holder.
     pub(crate) fn held_by(&self, holder: Option<Holder>) -> Self {
-        Self { claims: self.claims.clone(), holder: holder.map(Box::new) }
+        Self { claims: self.claims.clone(), holder: holder.map(Arc::new) }
+    }
+
+    /// The same record, with the holder of `other` if that is equal, so that a backlog of writes does not double them.
+    pub(crate) fn sharing_with(self, other: Option<&Self>) -> Self {
+        match other.filter(|other| other.holder == self.holder) {
+            Some(other) => Self { holder: other.holder.clone(), ..self },
+            None => self,
+        }
     }
 
     /// Sorted by key.

@@ -115,15 +115,16 @@ impl Claims {
 
     /// Replaces the claims on a collector.
     pub(crate) fn record(&mut self, id: &Text, record: Record, urgency: Urgency) {
-        if self.ask(id) == Some(&record) {
-            return;
-        }
+        let is_news = self.ask(id) != Some(&record);
         let page = match self.entries.get(id) {
             Some(entry) => entry.page,
             None => self.make_room(id),
         };
+        // Even an equal record is taken: unlike one from a page, it shares its holder's name with the object.
         self.entries.insert(id.clone(), Entry { record: Some(record), page });
-        self.note_change(id, page, urgency);
+        if is_news {
+            self.note_change(id, page, urgency);
+        }
     }
 
     /// Forgets a collector.

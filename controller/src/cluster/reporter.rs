@@ -1,7 +1,8 @@
 //! Decides when the objects of one kind are written: a few at a time, and once for each version.
 
 use std::{
-    collections::{BTreeMap, HashSet, VecDeque},
+    collections::{BTreeMap, BTreeSet},
+    ops::Bound,
     time::Duration,
 };
 
@@ -28,8 +29,11 @@ pub(crate) struct Reporter {
     /// How many more writes may start.
     room: usize,
     unechoed: BTreeMap<Key, Sent>,
-    line: VecDeque<Key>,
-    in_line: HashSet<Key>,
+    /// Served round and round in the order of the keys, which is fair and needs no queue beside the set.
+    line: BTreeSet<Key>,
+    last_served: Option<Key>,
+    /// Those in line that go first, the last one foremost.
+    urgent: Vec<Key>,
 }
 
 #[derive(Debug)]
@@ -42,7 +46,14 @@ struct Sent {
 impl Reporter {
     /// A reporter that has at most `width` writes under way.
     pub(crate) fn new(kind: Kind, width: usize) -> Self {
-        Self { kind, room: width, unechoed: BTreeMap::new(), line: VecDeque::new(), in_line: HashSet::new() }
+        Self {
+            kind,
+            room: width,
+            unechoed: BTreeMap::new(),
+            line: BTreeSet::new(),
+            last_served: None,
+            urgent: Vec::new(),
+        }
     }
 
     pub(crate) fn has_room(&self) -> bool {
@@ -56,35 +67,35 @@ impl Reporter {
 
     /// Puts an object in line. What to write is worked out when its turn comes.
     pub(crate) fn join_line(&mut self, key: &Key) {
-        if self.in_line.insert(key.clone()) {
-            self.line.push_back(key.clone());
-        }
+        self.line.insert(key.clone());
     }
 
     /// The same, at the front, for an object that someone is waiting for.
     pub(crate) fn jump_line(&mut self, key: &Key) {
-        self.in_line.insert(key.clone());
-        self.line.push_front(key.clone());
+        self.line.insert(key.clone());
+        self.urgent.push(key.clone());
     }
 
     /// How many objects are in line.
     pub(crate) fn backlog(&self) -> usize {
-        self.in_line.len()
+        self.line.len()
     }
 
     /// The object whose turn it is, if there is room.
     pub(crate) fn next_in_line(&mut self) -> Option<Key> {
-        while self.has_room() {
-            let Some(key) = self.line.pop_front() else {
-                self.line.shrink_to_fit();
-                self.in_line.shrink_to_fit();
-                break;
-            };
-            if self.in_line.remove(&key) {
+        if !self.has_room() {
+            return None;
+        }
+        while let Some(key) = self.urgent.pop() {
+            if self.line.remove(&key) {
                 return Some(key);
             }
         }
-        None
+        let after = self.last_served.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
+        let key = self.line.range((after, Bound::Unbounded)).next().or(self.line.first())?.clone();
+        self.line.remove(&key);
+        self.last_served = Some(key.clone());
+        Some(key)
     }
 
     /// Starts a write if it can, and says whether it did.

@@ -7,6 +7,7 @@
 use std::{
     collections::{HashMap, HashSet},
     hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
     time::Duration,
 };
 
@@ -165,6 +166,8 @@ struct Known {
     is_warm: bool,
     /// During a check, the objects that the watch has spoken of since it began.
     changed: Option<HashSet<Key>>,
+    /// That of the last object. A list is in the order of namespaces, so thousands of keys share one.
+    namespace: Arc<str>,
 }
 
 impl Known {
@@ -176,7 +179,8 @@ impl Known {
                 Vec::new()
             }
             Event::InitApply(object) | Event::Apply(object) => {
-                let entry = self.objects.entry(object.key());
+                let key = self.with_shared_namespace(object.key());
+                let entry = self.objects.entry(key);
                 let key = entry.key().clone();
                 entry.insert_entry((self.lists, version(&object.identity)));
                 self.note(&key);
@@ -198,6 +202,13 @@ impl Known {
                 changes
             }
         }
+    }
+
+    fn with_shared_namespace(&mut self, key: Key) -> Key {
+        if self.namespace != key.namespace {
+            self.namespace = key.namespace;
+        }
+        Key { namespace: Arc::clone(&self.namespace), name: key.name }
     }
 
     fn note(&mut self, key: &Key) {
