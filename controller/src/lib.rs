@@ -10,6 +10,7 @@ pub mod cluster;
 pub mod commands;
 pub mod context;
 pub mod controls;
+mod delivery;
 pub mod discovery;
 pub mod flags;
 pub mod fleet;

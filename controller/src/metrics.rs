@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fleet_shared::{
-    resources::Kind,
+    resources::{DeliveryStatus, Kind},
     startup::metrics::{Counters, Gauges, Histograms, Metrics},
     watch::Key,
 };
@@ -28,6 +28,15 @@ pub(crate) enum Count {
     PipelinesWithoutObject(usize),
     /// How many collectors have attributes from a sync; `None` when it is gone.
     SyncReach(Key, Option<usize>),
+    /// What becomes of a Pipeline on the collectors; `None` when there is nothing to say of it any more.
+    Delivery(Key, Option<DeliveryStatus>),
+    /// How many rollouts are under way, and how many stand rolled back.
+    Rollouts {
+        running: usize,
+        rolled_back: usize,
+    },
+    /// A rollout has been promoted or rolled back.
+    RolloutDecided(Reason),
 }
 
 /// Counts the work of all reconcilers.
@@ -45,6 +54,11 @@ pub struct WorkMetrics {
     conflicts: Gauges<1>,
     without_object: Gauge,
     sync_reach: Gauges<2>,
+    reach: Gauges<2>,
+    failing: Gauges<2>,
+    running_rollouts: Gauge,
+    rolled_back: Gauge,
+    decided_rollouts: Counters<1>,
 }
 
 impl WorkMetrics {
@@ -92,6 +106,23 @@ impl WorkMetrics {
                 "Collectors with attributes from a sync",
                 ["namespace", "name"],
             ),
+            reach: metrics.gauges(
+                "fleet_pipeline_reach",
+                "Active collectors that get a Pipeline",
+                ["namespace", "name"],
+            ),
+            failing: metrics.gauges(
+                "fleet_pipeline_failing_collectors",
+                "Those of them whose configuration failed to load",
+                ["namespace", "name"],
+            ),
+            running_rollouts: metrics.add("fleet_rollouts_running", "Rollouts that are under way", Gauge::default()),
+            rolled_back: metrics.add(
+                "fleet_rollouts_rolled_back",
+                "Pipelines that stand rolled back",
+                Gauge::default(),
+            ),
+            decided_rollouts: metrics.counters("fleet_rollouts_decided", "Rollouts by how they ended", ["outcome"]),
         }
     }
 
@@ -106,10 +137,16 @@ impl WorkMetrics {
             Count::PipelinesWithoutObject(count) => {
                 self.without_object.set(count as i64);
             }
-            Count::SyncReach(key, Some(count)) => {
-                self.sync_reach.with([&key.namespace, &key.name]).set(count as i64);
+            Count::SyncReach(key, count) => set_or_remove(&self.sync_reach, &key, count.map(|count| count as i32)),
+            Count::Delivery(key, delivery) => {
+                set_or_remove(&self.reach, &key, delivery.as_ref().map(|delivery| delivery.reach));
+                set_or_remove(&self.failing, &key, delivery.and_then(|delivery| delivery.failing));
             }
-            Count::SyncReach(key, None) => self.sync_reach.remove([&key.namespace, &key.name]),
+            Count::Rollouts { running, rolled_back } => {
+                self.running_rollouts.set(running as i64);
+                self.rolled_back.set(rolled_back as i64);
+            }
+            Count::RolloutDecided(outcome) => _ = self.decided_rollouts.with([outcome.name()]).inc(),
         }
     }
 
@@ -157,5 +194,12 @@ impl WorkMetrics {
     /// Sets how much work is waiting.
     pub fn backlog(&self, kind: Kind, depth: usize) {
         self.depth.with([&kind.singular(), &kind.singular()]).set(depth as i64);
+    }
+}
+
+fn set_or_remove(gauges: &Gauges<2>, key: &Key, value: Option<i32>) {
+    match value {
+        Some(value) => _ = gauges.with([&key.namespace, &key.name]).set(value.into()),
+        None => gauges.remove([&key.namespace, &key.name]),
     }
 }

@@ -8,6 +8,7 @@ use strum::{EnumString, IntoStaticStr};
 pub(crate) enum Reason {
     // All is well.
     Installed,
+    Loaded,
     Matched,
     ReadOnly,
     Synced,
@@ -15,16 +16,19 @@ pub(crate) enum Reason {
 
     // Something else has to happen first.
     Applying,
+    AwaitingApproval,
     CollectorControllerOff,
     Conflict,
     Contested,
     DeletionHeld,
     Drifted,
     Frozen,
+    HealthUnknown,
     Installing,
     NamespaceMissing,
     NoMatch,
     NotRegistered,
+    RollingOut,
     SecretMissing,
     SpireInUse,
     SpireMissing,
@@ -36,6 +40,7 @@ pub(crate) enum Reason {
     ListCollectorsFailed,
     ListFailed,
     ListPipelinesFailed,
+    LoadFailed,
     SourceFailed,
     StaleProcessingFailed,
     SyncFailed,
@@ -46,6 +51,7 @@ pub(crate) enum Reason {
     InvalidSchedule,
     InvalidSelector,
     ParseError,
+    RolledBack,
     Stalled,
     ValidationError,
 
@@ -69,6 +75,7 @@ pub(crate) enum Reason {
     PipelineConflict,
     PipelineDiscovered,
     PipelinePruned,
+    Promoted,
     Pruned,
     RateLimited,
     Recreated,
@@ -95,7 +102,7 @@ impl PartialEq<Reason> for &str {
 mod tests {
     use std::collections::BTreeSet;
 
-    use fleet_shared::conditions::{READY, RECONCILING};
+    use fleet_shared::conditions::{DELIVERED, READY, RECONCILING};
     use strum::VariantNames;
 
     use super::Reason;
@@ -106,7 +113,7 @@ mod tests {
         let is_name = |word: &&str| word.starts_with(char::is_uppercase) && word.chars().all(char::is_alphabetic);
         let listed: BTreeSet<&str> = page.split('`').skip(1).step_by(2).filter(is_name).collect();
 
-        let known: BTreeSet<&str> = Reason::VARIANTS.iter().copied().chain([READY, RECONCILING]).collect();
+        let known: BTreeSet<&str> = Reason::VARIANTS.iter().copied().chain([DELIVERED, READY, RECONCILING]).collect();
 
         assert_eq!(known.symmetric_difference(&listed).collect::<Vec<_>>(), [&""; 0]);
     }

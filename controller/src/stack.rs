@@ -1,19 +1,22 @@
 //! Everything that belongs to one Fleet stack: its client and budget, its listings, its claims, and their tasks.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use fleet_shared::{resources::Kind, startup::metrics::Metrics};
+
+use tokio::sync::mpsc;
 
 use crate::{
     attributes,
     cluster::Cluster,
     context::Context,
     controls::Controls,
+    delivery::Counting,
     discovery,
     flags::Flags,
     fleet::{
-        Fleet,
+        Fleet, RemoteCollector, RemotePipeline,
         snapshot::{Item, Snapshot},
     },
     mesh,
@@ -23,6 +26,9 @@ use crate::{
     supervisor::Supervisor,
     tenants,
 };
+
+/// Reads of canaries take at most one call in this many.
+const CALLS_FOR_EACH_READ: f64 = 3.0;
 
 /// Dropping it stops every task.
 pub(crate) struct Stack {
@@ -59,8 +65,10 @@ impl Stack {
         };
 
         let mut stack = Self { context, supervisor };
-        stack.start_pipelines(flags);
-        stack.start_attributes(flags);
+        let fetchers = flags.workers.controller_sync_max_concurrent;
+        let sources = Sources::new(&stack.context.cluster.client, &flags.sources, fetchers);
+        let collectors = stack.start_attributes(flags, &sources);
+        stack.start_pipelines(flags, &sources, collectors.as_deref());
         stack.start_the_rest(flags);
         Ok(stack)
     }
@@ -77,14 +85,30 @@ impl Stack {
         snapshot
     }
 
-    fn start_pipelines(&mut self, flags: &Flags) {
+    fn start_pipelines(&mut self, flags: &Flags, sources: &Sources, collectors: Option<&Snapshot<RemoteCollector>>) {
         let on = &flags.controllers;
         if !on.enable_pipeline_controller && !on.enable_pipeline_discovery_controller {
             return;
         }
-        let snapshot = self.follow();
+        let snapshot = self.follow::<RemotePipeline>();
         if on.enable_pipeline_controller {
-            let reconciler = pipelines::run(self.context.clone(), Arc::clone(&snapshot));
+            let (results, censuses) = mpsc::channel(1);
+            if flags.delivery_status {
+                let counting = Counting {
+                    fleet: self.context.fleet.clone(),
+                    resync: self.context.resync,
+                    pipelines: snapshot.subscribe(),
+                    collectors: collectors.map(Snapshot::subscribe),
+                };
+                self.supervisor.spawn("the census of collectors", counting.run(results));
+            }
+            let settings = pipelines::Settings {
+                shows_delivery: flags.delivery_status,
+                shows_errors: !on.enable_tenant_policy_enforcement,
+                read_gap: Duration::from_secs_f64(CALLS_FOR_EACH_READ / flags.fleet.rate().max(0.001)),
+            };
+            let helpers = pipelines::Helpers { checker: sources.checker(), censuses };
+            let reconciler = pipelines::run_with(self.context.clone(), Arc::clone(&snapshot), settings, helpers);
             self.supervisor.spawn("the reconciler of Pipelines", reconciler);
         }
         if on.enable_pipeline_discovery_controller {
@@ -94,22 +118,25 @@ impl Stack {
         }
     }
 
-    fn start_attributes(&mut self, flags: &Flags) {
+    /// Gives the listing of collectors, if attributes need one.
+    fn start_attributes(&mut self, flags: &Flags, sources: &Sources) -> Option<Arc<Snapshot<RemoteCollector>>> {
         let on = &flags.controllers;
         if !on.enable_collector_controller && !on.enable_policy_controller && !on.enable_external_sync_controller {
-            return;
+            return None;
         }
         let snapshot = self.follow();
-        let fetchers = flags.workers.controller_sync_max_concurrent;
         let writers = flags.workers.controller_policy_max_concurrent;
-        let sources = Sources::new(&self.context.cluster.client, &flags.sources, fetchers);
-        let reconciler = attributes::run(self.context.clone(), Arc::clone(&snapshot), on.clone(), sources, writers);
+        let reconciler =
+            attributes::run(self.context.clone(), Arc::clone(&snapshot), on.clone(), sources.clone(), writers);
         self.supervisor.spawn("the reconciler of attributes", reconciler);
         if on.enable_collector_discovery_controller {
             let at_once = flags.workers.controller_discovery_max_concurrent;
-            self.supervisor
-                .spawn("the discovery of collectors", discovery::run(self.context.clone(), snapshot, at_once));
+            self.supervisor.spawn(
+                "the discovery of collectors",
+                discovery::run(self.context.clone(), Arc::clone(&snapshot), at_once),
+            );
         }
+        Some(snapshot)
     }
 
     fn start_the_rest(&mut self, flags: &Flags) {

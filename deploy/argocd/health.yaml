@@ -13,7 +13,8 @@ data:
         end
         -- A collector that has not registered, or a policy that matches none yet, needs nobody's attention.
         local by_reason = {
-          NotRegistered = "Healthy", NoMatch = "Healthy", Applying = "Progressing", Installing = "Progressing", Frozen = "Suspended"
+          NotRegistered = "Healthy", NoMatch = "Healthy", Applying = "Progressing", Installing = "Progressing", Frozen = "Suspended",
+          RollingOut = "Progressing", AwaitingApproval = "Suspended"
         }
         for _, condition in ipairs(obj.status and obj.status.conditions or {}) do
           if condition.type == "Ready" and condition.observedGeneration == obj.metadata.generation then

@@ -36,6 +36,14 @@ adoptExisting: false
 defaultDeletionPolicy: Delete
 # -- Confines the controller to these namespaces, with Roles. It needs `clusterId`.
 watchNamespaces: []
+# -- Reports in each Pipeline's status how many collectors get it, and how many of those fail to load.
+deliveryStatus: true
+
+rollouts:
+  # -- Lets the controller get Secrets in the namespaces that it watches, for the `secretRef` of a check.
+  readSecrets: false
+  # -- Loopback, link-local or private ranges in which a check may ask Prometheus. Sources may then use them too.
+  allowCIDRs: []
 
 deletionBrake:
   # -- Deleting more Pipelines than this at once needs approval; 0 turns that off.

@@ -108,7 +108,7 @@ metadata:
 rules:  
   - {apiGroups: [fleetmanagement.grafana.com], resources: [pipelines, collectors, remoteattributepolicies, externalattributesyncs, collectordiscoveries, pipelinediscoveries], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}
 ---
-# For whoever runs `fleet-controller plan`, `export` or `explain`.
+# For whoever runs `fleet-controller plan`, `export`, `explain` or `status`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -13,6 +13,8 @@ pub const SYNCED: &str = "Synced";
 pub const RECONCILING: &str = "Reconciling";
 /// True when trying again will not help.
 pub const STALLED: &str = "Stalled";
+/// False while a collector that gets the pipeline fails to load its configuration.
+pub const DELIVERED: &str = "Delivered";
 
 /// The most bytes of a message that are stored.
 pub const MAX_MESSAGE: usize = 1000;
@@ -48,8 +50,12 @@ impl<'a> Conditions<'a> {
     }
 
     /// Sets one condition.
-    pub fn with(mut self, kind: &str, holds: bool, reason: &str, message: &str) -> Self {
-        let status = if holds { "True" } else { "False" };
+    pub fn with(self, kind: &str, holds: bool, reason: &str, message: &str) -> Self {
+        self.with_status(kind, if holds { "True" } else { "False" }, reason, message)
+    }
+
+    /// The same for a status that can also be `Unknown`.
+    pub fn with_status(mut self, kind: &str, status: &str, reason: &str, message: &str) -> Self {
         let unchanged = find(self.before, kind).filter(|before| before.status == status);
         let condition = Condition {
             type_: kind.into(),

@@ -12,6 +12,7 @@ pub mod matchers;
 pub mod mesh;
 pub mod re2;
 pub mod resources;
+pub mod rollout;
 pub mod schedule;
 pub mod sql;
 pub mod startup;

@@ -1,7 +1,7 @@
 //! What one collector should have, and the operations that get it there. It does nothing itself.
 
 use fleet_shared::{
-    attributes::{MAX_PER_COLLECTOR, objection},
+    attributes::{MAX_PER_COLLECTOR, is_mark, objection},
     resources::{Kind, OwnerKind},
 };
 
@@ -207,7 +207,8 @@ impl Resolution {
     /// The value that an offer asks for, unless it holds the key or Fleet would refuse it.
     fn screen(&mut self, offer: Offer, in_fleet: Option<&Text>) -> Option<Assignment> {
         let Offer::Value(wanted) = offer else { return None };
-        match objection(&wanted.key, &wanted.value).filter(|_| in_fleet != Some(&wanted.value)) {
+        let has_it_already = in_fleet == Some(&wanted.value) && !is_mark(&wanted.key);
+        match objection(&wanted.key, &wanted.value).filter(|_| !has_it_already) {
             Some(why) => {
                 self.skipped.push((wanted, why));
                 None

@@ -12,7 +12,5 @@ mod store;
 
 pub(crate) use configmaps::perform;
 pub(crate) use errand::{Errand, Outcome};
-#[cfg(test)]
-pub(crate) use errand::{PageWrite, Stored, Written};
 pub(crate) use record::{Claim, Holder, Record};
 pub(crate) use store::{Claims, Urgency};

@@ -12,13 +12,10 @@ use std::{
 use anyhow::{Context, Result};
 use tokio::time::Instant;
 
-use super::{
-    Errand, Outcome, Record,
-    errand::{PageWrite, Stored, Written},
-    journal, page,
-};
+use super::{Errand, Outcome, Record, journal, page};
 use crate::{
     clock::{backoff, earliest},
+    cluster::maps::{MapWrite, Stored, Written},
     interned::Text,
 };
 
@@ -224,7 +221,7 @@ impl Claims {
             let page = self.pages.entry(number).or_default();
             page.unsaved = None;
             page.bytes = data.as_ref().map_or(0, size);
-            writes.push(PageWrite { name: page::name(number), version: page.version.clone(), data });
+            writes.push(MapWrite { name: page::name(number), version: page.version.clone(), data });
         }
         Some(Errand::Save(writes))
     }

@@ -4,6 +4,7 @@
 
 mod connection;
 mod events;
+pub(crate) mod maps;
 mod object;
 mod outbox;
 mod reporter;

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use fleet_shared::{matchers::Matcher, startup::metrics::Metrics};
+use fleet_shared::{attributes::is_mark, matchers::Matcher, startup::metrics::Metrics};
 
 use super::{
     forecast,
     inventory::{ATTRIBUTE_KINDS, Inventory},
-    listing::list,
+    listing::{list, patiently},
     overlay::Overlay,
-    reach::{Audience, Exclusion},
+    rollouts,
     terminal::{Output, printable, tell},
 };
 use crate::{
@@ -19,12 +19,12 @@ use crate::{
         resolve::{Offer, offers},
     },
     flags::Flags,
-    fleet::{Fleet, RemoteCollector, RemotePipeline, budget::Lane},
+    fleet::{Audience, Exclusion, Filter, Fleet, Load, RemoteCollector, RemotePipeline},
     interned::Text,
 };
 
 pub(super) async fn run(id: &str, flags: &Flags, fleet: &Fleet) -> Result<Output> {
-    let Some(remote) = fleet.get_collector(fleet.budget.turn(Lane::Edit).await, id).await? else {
+    let Some(remote) = patiently(fleet, |turn| fleet.get_collector(turn, id)).await? else {
         tell(&format!("Fleet has no collector with the ID {id}"));
         return Ok((String::new(), 1));
     };
@@ -36,7 +36,8 @@ pub(super) async fn run(id: &str, flags: &Flags, fleet: &Fleet) -> Result<Output
     let recorded = owner.map_or(&[][..], |owner| &owner.owners);
 
     let object = owner.map_or("no Collector object".into(), |owner| format!("the Collector {}", owner.meta.key));
-    let mut lines = vec![format!("{id} ({:?}) has {object}.", remote.program()), String::new(), "Attributes".into()];
+    let mut lines = vec![format!("{id} ({:?}) has {object}.", remote.program())];
+    lines.extend([health(id, fleet).await, String::new(), "Attributes".into()]);
     let in_fleet = remote.local_attributes.iter().chain(remote.remote_attributes.iter()).map(|(key, _)| key);
     for key in in_fleet.chain(offers.iter().map(Offer::key)).collect::<BTreeSet<_>>() {
         lines.extend(attribute(key, &remote, &offers, recorded));
@@ -45,7 +46,38 @@ pub(super) async fn run(id: &str, flags: &Flags, fleet: &Fleet) -> Result<Output
     let mut verdicts: Vec<_> = pipelines.values().map(|pipeline| delivery(pipeline, &remote)).collect();
     verdicts.sort();
     lines.extend(verdicts);
+    let rollouts = rollouts::of_collector(&remote, &pipelines);
+    if !rollouts.is_empty() {
+        lines.extend([String::new(), "Rollouts".into()].into_iter().chain(rollouts));
+    }
     Ok((lines.iter().map(|line| printable(line) + "\n").collect(), 0))
+}
+
+/// The collector's last check-in, and what it said of its configuration.
+async fn health(id: &str, fleet: &Fleet) -> String {
+    let filter = Filter::Id(id.into());
+    let mut token = String::new();
+    let found = loop {
+        let page = match patiently(fleet, |turn| fleet.list_health(turn, &filter, &token)).await {
+            Ok(page) => page,
+            Err(error) => return format!("Its last check-in is not known: {}.", error.why_health_is_unknown()),
+        };
+        let found = page.collectors.into_iter().find(|health| *health.collector.id == *id);
+        match page.next.filter(|_| found.is_none()) {
+            Some(next) => token = next,
+            None => break found.unwrap_or_default(),
+        }
+    };
+    let Some(last_seen) = found.last_seen else { return "It has never checked in.".into() };
+    match found.load {
+        Load::Applied => format!("It last checked in at {last_seen:.0}, and has loaded its configuration."),
+        Load::Failed(error) => {
+            format!("It last checked in at {last_seen:.0}, and cannot load its configuration: {error}")
+        }
+        Load::Unknown => {
+            format!("It last checked in at {last_seen:.0}, and has not said that it has loaded its configuration.")
+        }
+    }
 }
 
 /// Every value that a key has somewhere, the strongest first.
@@ -64,7 +96,8 @@ fn attribute(key: &Text, remote: &RemoteCollector, offers: &[Offer], recorded: &
         (Some((wanted, note)), Some(value)) if wanted != value => *note += &format!("; Fleet still has {value:?}"),
         (Some((_, note)), None) => *note += "; not in Fleet yet",
         (None, Some(value)) => {
-            let origin = ours.map_or("set in Fleet by someone else".into(), |ours| from(ours) + ", to be withdrawn");
+            let other = if is_mark(key) { "the mark of a rollout" } else { "set in Fleet by someone else" };
+            let origin = ours.map_or(other.into(), |ours| from(ours) + ", to be withdrawn");
             values.push((value.clone(), origin));
         }
         _ => {}

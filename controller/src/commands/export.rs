@@ -116,6 +116,7 @@ pub(super) async fn run(options: &ExportOptions, fleet: &Fleet) -> Result<Output
     }
 
     let mut pipelines: Vec<_> = list::<RemotePipeline>(fleet).await?.into_values().collect();
+    pipelines.retain(|pipeline| !pipeline.is_canary());
     pipelines.retain(|pipeline| options.filter.iter().all(|test| test.accepts(&field(pipeline, test.name()))));
     pipelines.sort_by(|a, b| a.name.cmp(&b.name));
     pipelines.iter().try_for_each(|pipeline| export.pipeline(pipeline, target))?;
@@ -124,7 +125,7 @@ pub(super) async fn run(options: &ExportOptions, fleet: &Fleet) -> Result<Output
         for collector in list::<RemoteCollector>(fleet).await?.values() {
             if collector.marked_inactive_at.is_none() && collector.satisfies(&options.collector_filter) {
                 let name = export.name(Kind::Collector, names::candidates(&collector.id));
-                let attributes = Some(&collector.remote_attributes).filter(|attributes| !attributes.is_empty());
+                let attributes = Some(collector.attributes_without_marks()).filter(|attributes| !attributes.is_empty());
                 let spec = json!({"id": collector.id, "remoteAttributes": attributes});
                 export.push("", Kind::Collector, json!({"name": name, "namespace": target}), spec)?;
             }

@@ -1,4 +1,4 @@
-//! The commands besides reconciling: `plan`, `export`, `explain` and `doctor`.
+//! The commands besides reconciling: `plan`, `export`, `explain`, `status` and `doctor`.
 
 mod doctor;
 mod explain;
@@ -10,6 +10,8 @@ mod overlay;
 mod plan;
 mod reach;
 mod report;
+mod rollouts;
+mod status;
 mod terminal;
 
 use std::process::ExitCode;
@@ -37,6 +39,7 @@ impl Command {
             Self::Plan(options) => plan::run(options, flags, &fleet()?).await,
             Self::Export(options) => export::run(options, &fleet()?).await,
             Self::Explain { collector_id } => explain::run(collector_id, flags, &fleet()?).await,
+            Self::Status(options) => status::run(options, flags, &fleet()?).await,
             Self::Doctor(options) => Ok(doctor::run(options, flags).await),
         }
     }

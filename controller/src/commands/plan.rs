@@ -15,6 +15,7 @@ use super::{
     overlay::Overlay,
     reach::{self, Pairs},
     report::{self, AttributeChange, AttributeGroup, PipelineChange, Report, Stray},
+    rollouts,
     terminal::Output,
 };
 use crate::{
@@ -45,6 +46,10 @@ pub(super) async fn run(arguments: &PlanOptions, flags: &Flags, fleet: &Fleet) -
             list::<RemotePipeline>(fleet),
             list::<RemoteCollector>(fleet),
         )?;
+    for canary in pipelines.values().filter(|pipeline| pipeline.is_canary()) {
+        notes.push(format!("a rollout of {} is under way; the plan starts from its stable version", owner(canary)));
+    }
+    let pipelines = rollouts::at_rest(pipelines);
     if !on.enable_collector_controller {
         notes.push("attributes are not planned without --enable-collector-controller".into());
     }
@@ -81,6 +86,7 @@ pub(super) async fn run(arguments: &PlanOptions, flags: &Flags, fleet: &Fleet) -
         pipelines: changes,
         attributes: groups,
         reach,
+        rollouts: rollouts::planned(&objects, &pairs, &next_collectors.items),
         conflicts: obstacles,
         strays,
         notes,

@@ -1,54 +1,10 @@
-//! Which collectors get which pipelines, as Fleet decides it.
+//! How many collectors gain and lose each pipeline.
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use fleet_shared::{
-    matchers::{Matcher, Reading},
-    resources::{CollectorType, ConfigType},
-};
 use serde::Serialize;
 
-use crate::fleet::{RemoteCollector, RemotePipeline, snapshot::Items};
-
-/// A pipeline with its matchers parsed.
-pub(super) struct Audience<'a> {
-    pipeline: &'a RemotePipeline,
-    pub(super) matchers: Result<Vec<Matcher>, String>,
-}
-
-/// Why a collector does not get a pipeline.
-pub(super) enum Exclusion<'a> {
-    Matcher(&'a Matcher),
-    Other(&'a str),
-}
-
-impl<'a> Audience<'a> {
-    pub(super) fn of(pipeline: &'a RemotePipeline) -> Self {
-        Self { pipeline, matchers: Matcher::parse_all(&pipeline.matchers, Reading::Fleet) }
-    }
-
-    pub(super) fn excludes(&self, collector: &RemoteCollector) -> Option<Exclusion<'_>> {
-        let other_language = match self.pipeline.language() {
-            ConfigType::Alloy => CollectorType::OpenTelemetryCollector,
-            ConfigType::OpenTelemetryCollector => CollectorType::Alloy,
-        };
-        let why = match &self.matchers {
-            _ if !self.pipeline.enabled => "the pipeline is disabled",
-            _ if collector.enabled == Some(false) => "the collector is disabled",
-            _ if self.pipeline.known_language().is_none() => {
-                "the pipeline is of a type that this release does not know"
-            }
-            _ if collector.program() == other_language => "the pipeline is for the other kind of collector",
-            Err(why) => why,
-            Ok(matchers) if matchers.is_empty() => "the pipeline has no matchers",
-            Ok(matchers) => {
-                let fails = |matcher: &&Matcher| !matcher.accepts(collector.effective(matcher.name()));
-                return matchers.iter().find(fails).map(Exclusion::Matcher);
-            }
-        };
-        Some(Exclusion::Other(why))
-    }
-}
+use crate::fleet::{Audience, RemoteCollector, RemotePipeline, snapshot::Items};
 
 /// How many collectors get one pipeline.
 #[derive(Debug, Default, Serialize)]
@@ -81,9 +37,7 @@ pub(super) fn reach(
     let changed: Vec<_> = all.iter().filter(|(old, new)| !Arc::ptr_eq(old, new)).collect();
     let count = |(name, sides): (&&str, &[Option<&Arc<RemotePipeline>>; 2])| {
         let [old, new] = sides.map(|side| side.map(|pipeline| Audience::of(pipeline)));
-        let gets = |audience: &Option<Audience<'_>>, collector| {
-            audience.as_ref().is_some_and(|of| of.excludes(collector).is_none())
-        };
+        let gets = |audience: &Option<Audience>, collector| audience.as_ref().is_some_and(|of| of.includes(collector));
         if !changes(name) && changed.iter().all(|(was, is)| gets(&old, was) == gets(&new, is)) {
             return None;
         }

@@ -7,7 +7,7 @@ use fleet_shared::{matchers::Matcher, resources::ConfigType, text::counted};
 use serde::Serialize;
 use similar::{Algorithm, ChangeTag};
 
-use super::{inventory::Obstacle, reach::Reach, terminal::printable};
+use super::{inventory::Obstacle, reach::Reach, rollouts::PlannedRollout, terminal::printable};
 use crate::{fleet::RemotePipeline, interned::Text};
 
 /// The most attribute groups, and the most conflicts, in the text. The JSON has all.
@@ -20,6 +20,7 @@ pub(super) struct Report {
     pub(super) pipelines: Vec<PipelineChange>,
     pub(super) attributes: Vec<AttributeGroup>,
     pub(super) reach: Vec<Reach>,
+    pub(super) rollouts: Vec<PlannedRollout>,
     pub(super) conflicts: Vec<Obstacle>,
     pub(super) strays: Vec<Stray>,
     pub(super) notes: Vec<String>,
@@ -170,6 +171,10 @@ impl fmt::Display for Report {
                     counted(*after, "collector")
                 ),
             )
+        })?;
+        section(f, ("Rollouts", &self.rollouts, usize::MAX), |f, PlannedRollout { pipeline, steps }| {
+            line(f, 2, pipeline)?;
+            steps.iter().zip(1..).try_for_each(|(step, number)| line(f, 6, &format!("step {number}: {}", step.line())))
         })?;
         section(f, ("Conflicts", &self.conflicts, SHOWN), |f, Obstacle { kind, object, reason, message }| {
             line(f, 2, &format!("! {kind} {object}: {reason}: {message}"))

@@ -20,11 +20,12 @@ pub fn spec_of(pipeline: &RemotePipeline) -> PipelineSpec {
         name: pipeline.name.clone(),
         contents: pipeline.contents.to_string(),
         config_type: pipeline.language(),
-        matchers: pipeline.matchers.clone(),
+        matchers: pipeline.without_mark().matchers,
         enabled: pipeline.enabled,
         paused: false,
         source: pipeline.known_source(),
         deletion_policy: None,
+        rollout: None,
     }
 }
 
@@ -68,6 +69,7 @@ impl Discoverable for RemotePipeline {
     fn selection(spec: &Self::Spec) -> Result<Selection<'_, Self>, String> {
         Ok(Box::new(|pipeline| {
             !pipeline.name.trim().is_empty()
+                && !pipeline.is_canary()
                 && pipeline.known_language().is_some()
                 && spec.selector.config_type.is_none_or(|language| language == pipeline.language())
                 && spec.selector.enabled.is_none_or(|enabled| enabled == pipeline.enabled)

@@ -17,6 +17,8 @@ pub enum Command {
         /// The ID that the collector has in Fleet
         collector_id: String,
     },
+    /// Show a Pipeline's rollout, who has which version, and who fails with what. Exits 1 if it is stalled or rolled back
+    Status(StatusOptions),
     /// Check the CRDs, the webhook, RBAC, Fleet's URL and the token. Exits 1 if a check fails
     Doctor(DoctorOptions),
 }
@@ -39,6 +41,19 @@ pub struct PlanOptions {
 pub(crate) enum Format {
     Text,
     Json,
+}
+
+/// The arguments of `status`.
+#[derive(Args, Debug)]
+pub struct StatusOptions {
+    /// Its name in --namespace, or NAMESPACE/NAME
+    pub(crate) pipeline: String,
+    /// Go on printing until it is Ready or stalled
+    #[arg(long)]
+    pub(crate) watch: bool,
+    /// How to print it
+    #[arg(long, default_value = "text")]
+    pub(crate) format: Format,
 }
 
 /// The arguments of `export`.

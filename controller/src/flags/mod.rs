@@ -17,7 +17,7 @@ use fleet_shared::{
 };
 
 pub(crate) use self::commands::Format;
-pub use self::commands::{Command, DoctorOptions, ExportOptions, PlanOptions};
+pub use self::commands::{Command, DoctorOptions, ExportOptions, PlanOptions, StatusOptions};
 use crate::{
     cluster::Cluster, controls::BrakeFlags, fleet::FleetFlags, leader::LeaderFlags, settings::Options,
     sources::SourceFlags,
@@ -36,6 +36,9 @@ pub struct Flags {
     /// What to do about a change made in Fleet
     #[arg(long, global = true, default_value = "repair")]
     drift: Drift,
+    /// Report in each Pipeline's status how many collectors get it, and how many of those fail to load
+    #[arg(long, default_value_t = true)]
+    pub(crate) delivery_status: bool,
     /// This cluster's name in the stamps on pipelines [default: the UID of kube-system]
     #[arg(long, global = true, value_name = "ID")]
     cluster_id: Option<String>,
@@ -45,7 +48,7 @@ pub struct Flags {
     /// What deleting an object does if it sets no deletionPolicy: Delete or Orphan
     #[arg(long, global = true, default_value = "Delete", value_parser = deletion_policy, value_name = "POLICY")]
     default_deletion_policy: DeletionPolicy,
-    /// The controller's own namespace, for the Lease and the claims; for plan, that of manifests with none [default: the kubeconfig's]
+    /// The controller's own namespace, for the Lease and the claims; for plan and status, that of objects with none [default: the kubeconfig's]
     #[arg(long, global = true, env = "POD_NAMESPACE", hide_env_values = true)]
     namespace: Option<String>,
     /// Look after these namespaces only; repeatable, or with commas

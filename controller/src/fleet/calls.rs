@@ -1,12 +1,21 @@
 //! The procedures that we use.
 
+use std::time::Duration;
+
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
+use tokio::time::Instant;
 
-use super::{Fault, Fleet, FleetError, Op, RemoteCollector, RemotePipeline, budget::Turn};
+use super::{
+    Fault, Fleet, FleetError, Op, RemoteCollector, RemotePipeline,
+    budget::{Lane, Turn},
+};
 use crate::interned::Text;
 
 type Answer<T> = Result<T, FleetError>;
+
+/// No read on which the write of a whole collector rests is older than this.
+const OLDEST_READ: Duration = Duration::from_secs(60);
 
 fn found<T>(answer: Answer<T>) -> Answer<Option<T>> {
     answer.map(Some).or_else(|error| if error.fault == Fault::NotFound { Ok(None) } else { Err(error) })
@@ -16,12 +25,26 @@ fn with_id(pipeline: RemotePipeline) -> Answer<RemotePipeline> {
     if pipeline.id.is_empty() { Err(FleetError::garbled("a pipeline without an ID")) } else { Ok(pipeline) }
 }
 
-/// An answer that may rightly be `{}`. Fleet may add fields to it, but the last five are how a proxy says no with a 200.
+/// An answer that may rightly be `{}`. Fleet may add fields to it.
 #[derive(Deserialize)]
 struct Reply {
     pipelines: Option<Vec<RemotePipeline>>,
     collectors: Option<Vec<RemoteCollector>>,
     id: Option<IgnoredAny>,
+    #[serde(flatten)]
+    complaint: Complaint,
+}
+
+impl Reply {
+    fn checked(self) -> Answer<Self> {
+        self.complaint.check(self.pipelines.is_some() || self.collectors.is_some() || self.id.is_some())?;
+        Ok(self)
+    }
+}
+
+/// The fields with which a proxy says no under the status 200.
+#[derive(Deserialize)]
+pub(super) struct Complaint {
     code: Option<IgnoredAny>,
     error: Option<IgnoredAny>,
     errors: Option<IgnoredAny>,
@@ -29,14 +52,13 @@ struct Reply {
     status: Option<IgnoredAny>,
 }
 
-impl Reply {
-    fn checked(self) -> Answer<Self> {
-        let has_substance = self.pipelines.is_some() || self.collectors.is_some() || self.id.is_some();
-        let complaints = [self.code, self.error, self.errors, self.message, self.status];
-        if !has_substance && complaints.iter().any(Option::is_some) {
+impl Complaint {
+    pub(super) fn check(&self, has_substance: bool) -> Answer<()> {
+        let fields = [self.code, self.error, self.errors, self.message, self.status];
+        if !has_substance && fields.iter().any(Option::is_some) {
             return Err(FleetError::garbled("an error with the status 200"));
         }
-        Ok(self)
+        Ok(())
     }
 }
 
@@ -99,8 +121,26 @@ impl Fleet {
         }
     }
 
-    /// Replaces a collector's name, its switch and all its remote attributes.
+    /// Replaces a collector's name, its switch and all its remote attributes. The marks of rollouts stay as they are.
     pub async fn update_collector(&self, turn: Turn, collector: &RemoteCollector) -> Answer<()> {
+        let last_marking = self.last_marking().read().await;
+        if last_marking.is_none_or(|moment| moment.elapsed() > OLDEST_READ) {
+            return self.replace_collector(turn, collector).await;
+        }
+        let present = self.get_collector(turn, &collector.id).await?;
+        let marked = collector.marked_as(present.as_ref().unwrap_or(collector));
+        self.replace_collector(self.budget.turn(Lane::Edit).await, &marked).await
+    }
+
+    /// Sets or removes a mark, at a moment when no collector is being written whole.
+    pub(crate) async fn update_marks(&self, turn: Turn, ids: &[Text], op: Op) -> Answer<()> {
+        let mut last_marking = self.last_marking().write().await;
+        let answer = self.bulk_update(turn, ids, &[op]).await;
+        *last_marking = Some(Instant::now());
+        answer
+    }
+
+    async fn replace_collector(&self, turn: Turn, collector: &RemoteCollector) -> Answer<()> {
         let RemoteCollector { id, name, remote_attributes, enabled, collector_type, .. } = collector;
         let mut fields = json!({"id": id, "name": name, "remoteAttributes": remote_attributes});
         if let Some(enabled) = enabled {

@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Read},
+    marker::PhantomData,
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
@@ -16,8 +17,11 @@ use fleet_shared::{
 use futures::TryStreamExt;
 use prometheus_client::metrics::histogram::Histogram;
 use reqwest::{Certificate, StatusCode, header::RETRY_AFTER, redirect};
-use serde::{Serialize, de::DeserializeOwned};
-use tokio::time::Instant;
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, DeserializeSeed},
+};
+use tokio::{sync::RwLock, time::Instant};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::{
@@ -72,6 +76,7 @@ struct Inner {
     http: reqwest::Client,
     folder: Option<PathBuf>,
     last_good: Mutex<Credentials>,
+    last_marking: RwLock<Option<Instant>>,
     requests: Counters<1>,
     errors: Counters<2>,
     durations: Histograms<2>,
@@ -100,6 +105,7 @@ impl Fleet {
             http: http.build().context("cannot set up TLS; are CA certificates installed?")?,
             folder: flags.fleet_credentials_dir.clone(),
             last_good: Mutex::new(credentials),
+            last_marking: RwLock::default(),
             requests: metrics.counters("fleet_api_requests", "Calls to Fleet", ["operation"]),
             errors: metrics.counters("fleet_api_errors", "Failed calls to Fleet", ["operation", "status"]),
             durations: metrics.histograms(
@@ -121,6 +127,11 @@ impl Fleet {
     /// A client that also writes, whenever `may_write` says so at the moment of sending.
     pub fn writing_while(self, may_write: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         Self { may_write: Arc::new(may_write), ..self }
+    }
+
+    /// When a rollout last changed marks. It is locked while one does.
+    pub(super) fn last_marking(&self) -> &RwLock<Option<Instant>> {
+        &self.inner.last_marking
     }
 
     /// Three small files, three times a second: reading is simpler than noticing a change.
@@ -151,10 +162,21 @@ impl Fleet {
         procedure: &str,
         request: &impl Serialize,
     ) -> Result<T, FleetError> {
+        self.read_with(turn, procedure, request, PhantomData).await
+    }
+
+    /// The same, with `reader` to parse the answer.
+    pub(super) async fn read_with<T: Send + 'static>(
+        &self,
+        turn: Turn,
+        procedure: &str,
+        request: &impl Serialize,
+        reader: impl Reader<T>,
+    ) -> Result<T, FleetError> {
         let (started, credentials) = (Instant::now(), self.credentials());
         self.inner.waits.observe(turn.waited.as_secs_f64());
         self.inner.requests.with([procedure]).inc();
-        let answer = self.exchange(&credentials, procedure, request).await;
+        let answer = self.exchange(&credentials, procedure, request, reader).await;
 
         let status = answer.as_ref().map_or_else(|error| error.code, |_| "ok");
         self.inner.durations.with([procedure, status]).observe(started.elapsed().as_secs_f64());
@@ -168,18 +190,19 @@ impl Fleet {
         answer
     }
 
-    async fn exchange<T: DeserializeOwned + Send + 'static>(
+    async fn exchange<T: Send + 'static>(
         &self,
         credentials: &Credentials,
         procedure: &str,
         request: &impl Serialize,
+        reader: impl Reader<T>,
     ) -> Result<T, FleetError> {
         let call = self.inner.http.post(format!("{}{procedure}", credentials.base));
         let call =
             call.basic_auth(&credentials.username, Some(&credentials.password)).header("Connect-Protocol-Version", "1");
         let mut response = call.json(request).send().await.map_err(FleetError::of_transport)?;
         if response.status() == StatusCode::OK {
-            return parse(response).await;
+            return parse(response, reader).await;
         }
         let mut body = Vec::new();
         while body.len() < MAX_ERROR
@@ -206,12 +229,19 @@ impl Fleet {
     }
 }
 
+/// Makes a `T` of an answer, on a thread of its own.
+pub(super) trait Reader<T>: for<'de> DeserializeSeed<'de, Value = T> + Send + 'static {}
+
+impl<T, R: for<'de> DeserializeSeed<'de, Value = T> + Send + 'static> Reader<T> for R {}
+
 /// Parses an answer as it arrives. The text of a large list would take more memory than its items do.
-async fn parse<T: DeserializeOwned + Send + 'static>(response: reqwest::Response) -> Result<T, FleetError> {
+async fn parse<T: Send + 'static>(response: reqwest::Response, reader: impl Reader<T>) -> Result<T, FleetError> {
     let bytes = StreamReader::new(response.bytes_stream().map_err(io::Error::other));
     let mut body = SyncIoBridge::new(bytes).take(MAX_ANSWER);
     let read = move || {
-        serde_json::from_reader(io::BufReader::with_capacity(64 << 10, &mut body)).map_err(|error| {
+        let mut json = serde_json::Deserializer::from_reader(io::BufReader::with_capacity(64 << 10, &mut body));
+        let parsed = reader.deserialize(&mut json).and_then(|value| json.end().map(|()| value));
+        parsed.map_err(|error| {
             let place = format!("line {}, column {}", error.line(), error.column());
             match io::Error::from(error).downcast() {
                 Ok(transport) => FleetError::of_transport(transport),

@@ -47,3 +47,7 @@ pub(super) fn collector_type<'de, D: Deserializer<'de>>(field: D) -> Result<Opti
 pub(super) fn source_type<'de, D: Deserializer<'de>>(field: D) -> Result<String, D::Error> {
     Ok(name(field, "SOURCE_TYPE", &["UNSPECIFIED", "GIT", "TERRAFORM", "GRAFANA"])?.unwrap_or_default())
 }
+
+pub(super) fn config_status<'de, D: Deserializer<'de>>(field: D) -> Result<Option<String>, D::Error> {
+    name(field, "RemoteConfigStatuses", &["UNSET", "APPLIED", "APPLYING", "FAILED"])
+}

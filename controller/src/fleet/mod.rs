@@ -1,24 +1,32 @@
 //! Everything that talks to Fleet: the client, its budget of calls, and what it last listed.
 
+mod audience;
 pub mod budget;
 mod calls;
 mod client;
 mod collector;
 mod credentials;
 mod error;
+mod health;
 mod item;
 mod lenient;
 mod list_timer;
 mod listing;
+mod mark;
 mod pipeline;
+mod scan;
 pub mod snapshot;
 mod stamp;
 
+pub(crate) use audience::{Audience, Exclusion};
 pub use client::{Fleet, FleetFlags};
 pub use collector::{Op, RemoteCollector};
 pub use error::{Fault, FleetError};
+pub(crate) use health::{Filter, Health, Load, Page};
 #[cfg(test)]
 pub(crate) use list_timer::ListTimer;
+pub(crate) use mark::Mark;
 pub use pipeline::{RemotePipeline, RemoteSource, digest};
+pub(crate) use scan::Scan;
 pub use stamp::Stamp;
 pub(crate) use stamp::{Provenance, Role};

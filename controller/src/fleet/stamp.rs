@@ -30,11 +30,14 @@ impl Stamp<'_> {
 }
 
 /// What a pipeline is to its object.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Role {
-    /// The one that its spec describes.
+    /// The new version, while it is rolled out.
+    Canary,
+    /// The one that has its name.
     #[default]
+    #[serde(other)]
     Stable,
 }
 
@@ -47,7 +50,7 @@ pub(crate) struct Provenance<'a> {
     pub(crate) generation: i64,
     /// The name that the pipeline had. Names are unique, so a copy has another.
     pub(crate) pipeline: &'a str,
-    #[serde(skip_deserializing)]
+    #[serde(default)]
     pub(crate) role: Role,
 }
 
@@ -77,6 +80,10 @@ impl RemotePipeline {
     pub(crate) fn original_stamp(&self) -> Option<Stamp<'_>> {
         let is_copied = self.provenance().is_some_and(|provenance| provenance.pipeline != self.name);
         self.stamp().filter(|_| !is_copied)
+    }
+
+    pub(crate) fn is_stamped_for(&self, cluster: &str, owner: &Key) -> bool {
+        self.original_stamp().is_some_and(|stamp| stamp.cluster == cluster && stamp.key() == *owner)
     }
 
     /// Sets a stamp of the first form, and leaves the rest of the metadata.

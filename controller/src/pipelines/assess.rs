@@ -9,6 +9,8 @@ use super::{
     object::{Mode, PipelineObject},
     ownership::Ownership,
     plan::{self, Step, Verdict},
+    rollout::{Rollouts, Start},
+    start::{self, Instead},
 };
 use crate::{
     fleet::RemotePipeline,
@@ -18,7 +20,7 @@ use crate::{
     setback::Setback,
 };
 
-/// A call that an object needs.
+/// What an object needs.
 #[derive(Clone, Debug)]
 pub(super) enum Need {
     /// Ask whether this pipeline is really gone.
@@ -26,6 +28,8 @@ pub(super) enum Need {
     /// Ask whether there is really no pipeline of its name.
     Find,
     Write(Step, Purpose),
+    /// No call, but a record.
+    Rollout(Start),
 }
 
 #[derive(Debug)]
@@ -63,6 +67,7 @@ pub(super) struct Case<'a> {
     /// `None` before the first list.
     pub(super) ownership: Option<Ownership<'a>>,
     pub(super) is_calling: bool,
+    pub(super) rollouts: &'a Rollouts,
     pub(super) view: &'a View<'a, RemotePipeline>,
 }
 
@@ -83,6 +88,9 @@ impl Case<'_> {
             _ if history.attempts.is_in_doubt(view) => return self.await_list(Wake::NextList),
             _ => {}
         }
+        if let Some(assessment) = self.of_rollout() {
+            return assessment;
+        }
 
         let unlisted = self.ownership.and_then(|ownership| history.unlisted(ownership.index));
         if let Some(id) = unlisted.filter(|_| object.mode == Mode::Managed) {
@@ -101,9 +109,39 @@ impl Case<'_> {
             Verdict::Write { step, drift } => {
                 let change = if drift { Purpose::Repair } else { Purpose::Change };
                 let purpose = deleted_since.map_or(change, Purpose::Deletion);
-                self.call(Need::Write(step, purpose), purpose)
+                self.write(step, purpose)
             }
         }
+    }
+
+    /// While a rollout lasts, it alone writes the object's pipelines.
+    fn of_rollout(&self) -> Option<Assessment> {
+        let object = self.object;
+        if let Some(progress) = self.rollouts.progress(object) {
+            return Some(Assessment::waiting(Some(progress.setback), Wake::Nothing));
+        }
+        let remains = start::remains(object, self.ownership?).filter(|_| object.mode == Mode::Managed);
+        let may_have_record = remains.is_some() || object.rollout.is_some() || object.status.rollout.is_some();
+        if let Some(why) = self.rollouts.obstacle().filter(|_| may_have_record) {
+            let setback = Reason::SyncFailed.failed(format!("cannot read the records of rollouts: {why}"));
+            return Some(Assessment::waiting(Some(setback), Wake::Nothing));
+        }
+        remains.map(|remains| self.call(Need::Rollout(remains), Purpose::Change))
+    }
+
+    fn write(&self, step: Step, purpose: Purpose) -> Assessment {
+        let name = &self.object.wanted.name;
+        if let (Step::Create(_) | Step::Update(..), Some(other)) = (&step, self.rollouts.holder_of(name)) {
+            let why = format!("the name {name} in Fleet is held by a rollout of the Pipeline {other}");
+            return Assessment::waiting(Some(Reason::Conflict.waiting(why)), Wake::Nothing);
+        }
+        let ownership = self.ownership.filter(|_| purpose == Purpose::Change);
+        let need = match ownership.and_then(|ownership| start::instead_of(&step, self.object, ownership)) {
+            Some(Instead::Start(start)) => Need::Rollout(start),
+            Some(Instead::Prepare(first)) => Need::Write(first, purpose),
+            None => Need::Write(step, purpose),
+        };
+        self.call(need, purpose)
     }
 
     fn await_list(&self, wake: Wake) -> Assessment {

@@ -106,6 +106,7 @@ fn call(need: Need, object: &PipelineObject, objects: &Objects, view: &View<'_, 
         Need::Confirm(id) => return Some(plain(Request::Get(id), Purpose::Read)),
         Need::Find => return Some(plain(Request::Find(object.wanted.name.clone()), Purpose::Read)),
         Need::Write(step, purpose) => (step, purpose),
+        Need::Rollout(_) => return None,
     };
     if let Some(stale) = step.basis().filter(|basis| view.listing.age_at(&basis.id, view.now.instant) > FRESH) {
         return Some(plain(Request::Get(stale.id.clone()), Purpose::Read));

@@ -48,6 +48,15 @@ pub fn fields(wanted: &RemotePipeline, remote: &RemotePipeline, same_contents: b
     fields.into_iter().filter(|(_, same)| !same).map(|(field, _)| field).collect()
 }
 
+/// Whether a change of these fields changes what collectors run, beyond switching it on or off.
+pub(crate) fn call_for_rollout(fields: &[&str]) -> bool {
+    fields.iter().any(|field| ["contents", "matchers", "configType"].contains(field))
+}
+
+pub(crate) fn same_contents(a: &RemotePipeline, b: &RemotePipeline) -> bool {
+    a.contents == b.contents || same_meaning(a.language(), &a.contents, &b.contents)
+}
+
 fn parsed(matchers: &[String]) -> BTreeSet<String> {
     matchers
         .iter()

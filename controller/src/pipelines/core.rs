@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     mem,
+    time::Duration,
 };
 
 use fleet_shared::{
@@ -12,20 +13,25 @@ use fleet_shared::{
 use tokio::time::Instant;
 
 use super::{
-    assess::{Assessment, Case, Standing},
+    assess::{Assessment, Case, Need, Standing},
     calls::Calls,
+    delivery,
     history::History,
     index::Index,
     object::{Mode, Objects, PipelineObject},
     ownership::Ownership,
     plan,
     reporting::{self, Due},
-    request::{Call, Done, Request, Task},
+    request::{Answered, Call, Request},
+    rollout::{self, Rollouts},
+    status::Beside,
+    task::{Done, Task},
 };
 use crate::{
     clock::earliest,
     cluster::{Notice, Reporter},
     controls::{Deletions, Seen},
+    delivery::{Census, Shown},
     fleet::{
         Fault, FleetError, RemotePipeline,
         budget::{Lane, Turn},
@@ -34,7 +40,7 @@ use crate::{
     interned::Text,
     metrics::Count,
     reason::Reason,
-    reconcile::{self, Agenda, Core, Effects, Event, PendingDeletions, Purpose},
+    reconcile::{self, Agenda, Core, Effects, Event, PendingDeletions, Purpose, Wake},
     setback::Setback,
 };
 
@@ -45,11 +51,35 @@ const WRITERS: usize = 8;
 /// With more calls than this waiting, one list is cheaper than a read for each.
 const MANY_READS: usize = 10;
 
+/// How the core behaves, beyond what plans depend on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub(crate) shows_delivery: bool,
+    /// Whether status and events may have collectors' errors, which can quote any tenant's pipeline.
+    pub(crate) shows_errors: bool,
+    /// The least time between two reads of canaries.
+    pub(crate) read_gap: Duration,
+}
+
+impl Settings {
+    fn screen(self, shown: Shown) -> Shown {
+        if self.shows_errors { shown } else { shown.without_texts() }
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { shows_delivery: false, shows_errors: false, read_gap: Duration::from_secs(1) }
+    }
+}
+
 pub(crate) struct Pipelines {
+    settings: Settings,
     objects: Objects,
     index: Index,
     histories: BTreeMap<Key, History>,
     calls: Calls,
+    rollouts: Rollouts,
     reporter: Reporter,
     agenda: Agenda<Key>,
     deletions: PendingDeletions<Key>,
@@ -74,8 +104,13 @@ impl Core for Pipelines {
     }
 
     fn learn(done: &Done, listing: &mut Listing<RemotePipeline>, now: Instant) {
-        if let Some(id) = done.id() {
-            listing.learn_at(id, done.stored(), now);
+        let lesson = match done {
+            Done::Call(answered) => answered.id().map(|id| (id, answered.stored())),
+            Done::Rollout(done) => done.lesson(),
+            Done::Counted(_) => None,
+        };
+        if let Some((id, stored)) = lesson {
+            listing.learn_at(id, stored, now);
         }
     }
 
@@ -87,7 +122,9 @@ impl Core for Pipelines {
                 self.take_object(&key, PipelineObject::read(key.clone(), &stored), view);
             }
             Event::Written(_, key) => self.reporter.written(&key, view.now.instant),
-            Event::Done(done) => self.take_answer(&done, view),
+            Event::Done(Done::Call(answered)) => self.take_answer(&answered, view),
+            Event::Done(Done::Rollout(done)) => self.take_of_rollout(done, view),
+            Event::Done(Done::Counted(census)) => self.take_census(&census, view),
         }
     }
 
@@ -96,7 +133,7 @@ impl Core for Pipelines {
             return Deletions::default();
         }
         if self.seen_controls.take_move(view.controls) {
-            self.agenda.touch_all(self.objects.keys().cloned());
+            self.agenda.touch_all(self.objects.keys().chain(self.rollouts.keys()).cloned());
         }
         for namespace in self.seen_controls.take_namespaces(view.controls) {
             self.agenda.touch_all(self.objects.keys().filter(|key| key.namespace == namespace).cloned());
@@ -112,36 +149,25 @@ impl Core for Pipelines {
     }
 
     fn advance(&mut self, turn: Option<(Lane, Turn)>, view: &View<'_>) -> Effects<Task> {
-        if !self.is_warm {
-            return mem::take(&mut self.effects);
+        if self.is_warm && !self.rollouts.is_opening() {
+            self.decide(turn, view);
         }
-        self.follow_lists(view);
-        self.agenda.touch_all(self.reporter.overdue(view.now.instant));
-        for key in self.agenda.take_due(view.now.instant) {
-            self.look_at(&key, view);
-        }
-        if let Some((lane, turn)) = turn {
-            self.start_call(lane, turn, view);
-        }
-        while let Some(key) = self.reporter.next_in_line() {
-            self.report(&key, view);
-        }
-
-        self.effects.reports.count(Count::Backlog(Self::KIND, self.calls.backlog()));
-        self.effects.reports.count(Count::Conflicts(Self::KIND, self.in_conflict.len()));
-        self.effects.lanes = self.calls.lanes();
-        self.effects.wake_at = earliest([self.agenda.wake_at(), self.reporter.wake_at()]);
+        let (tasks, wake_at) = self.rollouts.take_tasks(view.now.instant);
+        self.effects.tasks.extend(tasks.into_iter().map(Task::Rollout));
+        self.effects.wake_at = earliest([self.effects.wake_at, wake_at]);
         mem::take(&mut self.effects)
     }
 }
 
 impl Pipelines {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(settings: Settings) -> Self {
         Self {
+            settings,
             objects: Objects::new(),
             index: Index::default(),
             histories: BTreeMap::new(),
             calls: Calls::default(),
+            rollouts: Rollouts::new(settings.read_gap, settings.shows_errors),
             reporter: Reporter::new(Self::KIND, WRITERS),
             agenda: Agenda::default(),
             deletions: PendingDeletions::default(),
@@ -152,6 +178,34 @@ impl Pipelines {
             strays: 0,
             effects: Effects::default(),
         }
+    }
+
+    fn decide(&mut self, turn: Option<(Lane, Turn)>, view: &View<'_>) {
+        let now = view.now.instant;
+        self.follow_lists(view);
+        self.agenda.touch_all(self.reporter.overdue(view.now.instant));
+        for key in self.agenda.take_due(view.now.instant) {
+            self.look_at(&key, view);
+        }
+        if let Some((lane, turn)) = turn {
+            match self.rollouts.claim_turn(lane, self.calls.lanes().contains(&lane), now) {
+                Some(key) => {
+                    self.look_at(&key, view);
+                    self.rollouts.start_call(&key, turn, now);
+                }
+                None => self.start_call(lane, turn, view),
+            }
+        }
+        while let Some(key) = self.reporter.next_in_line() {
+            self.report(&key, view);
+        }
+
+        self.effects.reports.count(Count::Backlog(Self::KIND, self.calls.backlog()));
+        self.effects.reports.count(Count::Conflicts(Self::KIND, self.in_conflict.len()));
+        self.effects.reports.count(self.rollouts.count());
+        self.effects.lanes = self.calls.lanes();
+        self.effects.lanes.extend([Lane::Edit, Lane::Bulk].into_iter().filter(|lane| self.rollouts.wants(*lane, now)));
+        self.effects.wake_at = earliest([self.agenda.wake_at(), self.reporter.wake_at()]);
     }
 
     fn take_object(&mut self, key: &Key, object: Option<PipelineObject>, view: &View<'_>) {
@@ -166,11 +220,15 @@ impl Pipelines {
         if before.is_none() {
             self.histories.remove(key);
             self.calls.forget(key);
+            self.effects.reports.count(Count::Delivery(key.clone(), None));
         }
         let Some(mut object) = object else { return };
 
         object.set_large_contents_aside();
         let history = self.histories.entry(key.clone()).or_insert_with(|| History::of(&object));
+        if before.is_none() && self.settings.shows_delivery {
+            history.delivery = Shown::stored(&object.status, view.now.instant).map(|shown| self.settings.screen(shown));
+        }
         if !self.is_warm {
             history.unsure_since = Some(view.now.instant);
         }
@@ -207,6 +265,7 @@ impl Pipelines {
             self.follow_pipeline(id, view);
         }
         self.agenda.listed();
+        self.agenda.touch_all(self.rollouts.keys().cloned());
         self.count_strays(view);
     }
 
@@ -236,6 +295,7 @@ impl Pipelines {
             history: self.histories.get(key)?,
             ownership: view.listing.listed_at.and(Some(ownership)),
             is_calling: self.calls.is_calling(key),
+            rollouts: &self.rollouts,
             view,
         };
         Some(case.assess())
@@ -243,12 +303,21 @@ impl Pipelines {
 
     /// Brings the waiting calls, the timers and the line for status up to date with one object.
     fn look_at(&mut self, key: &Key, view: &View<'_>) {
+        let ownership = Ownership { objects: &self.objects, index: &self.index, options: view.options };
         if let (Some(object), Some(history)) = (self.objects.get(key), self.histories.get_mut(key)) {
-            history.follow(object, Ownership { objects: &self.objects, index: &self.index, options: view.options });
+            history.follow(object, ownership);
+        }
+        if view.listing.listed_at.is_some() {
+            let wake = self.rollouts.look(key, ownership, &mut self.effects.reports, view);
+            self.agenda.wake(key, wake.map_or(Wake::Nothing, Wake::At), &mut self.effects);
         }
         let Some(Assessment { standing, need, wake }) = self.assess(key, view) else { return };
         let (Some(object), Some(history)) = (self.objects.get_mut(key), self.histories.get_mut(key)) else { return };
 
+        if let Some(Need::Rollout(start)) = need {
+            self.rollouts.start(object, start, view.now.instant);
+            return self.look_at(key, view);
+        }
         if let Standing::Ready(pipeline) = &standing {
             history.attempts.forgive();
             object.note_in_sync(pipeline);
@@ -259,19 +328,34 @@ impl Pipelines {
         }
         self.calls.set(key, need, history);
         self.agenda.wake(key, wake, &mut self.effects);
-        if reporting::due(object, &standing, view.now.wall).is_some() {
-            match history.edited {
-                Some(_) => self.reporter.jump_line(key),
-                None => self.reporter.join_line(key),
-            }
+        let is_edited = history.edited.is_some();
+        match self.due(key, &standing, view) {
+            Some(_) if is_edited => self.reporter.jump_line(key),
+            Some(_) => self.reporter.join_line(key),
+            None => {}
         }
+    }
+
+    fn due<'a>(&self, key: &Key, standing: &'a Standing, view: &View<'_>) -> Option<Due<'a>> {
+        let object = self.objects.get(key)?;
+        let beside = Beside {
+            delivery: self.histories.get(key)?.delivery.as_ref(),
+            rollout: self.rollouts.progress(object).map(|progress| progress.status),
+        };
+        reporting::due(object, standing, beside, view.now.wall)
     }
 
     fn report(&mut self, key: &Key, view: &View<'_>) {
         let (Some(object), Some(assessment)) = (self.objects.get(key), self.assess(key, view)) else { return };
+        let due = self.due(key, &assessment.standing, view);
         let reports = &mut self.effects.reports;
-        match reporting::due(object, &assessment.standing, view.now.wall) {
-            Some(Due::Finalizer(write)) => _ = self.reporter.write(&object.meta, write, reports),
+        match due {
+            Some(Due::Plain(write, notices)) => {
+                let has_started = self.reporter.write(&object.meta, write, reports);
+                for notice in notices.into_iter().filter(|_| has_started) {
+                    reports.announce(Self::KIND, &object.meta, notice);
+                }
+            }
             Some(Due::Outcome(report, count)) => {
                 let has_started = self.reporter.report(&object.meta, report, reports);
                 reports.counts.extend(count.filter(|_| has_started));
@@ -288,10 +372,42 @@ impl Pipelines {
         if let Some(history) = self.histories.get_mut(&call.object.key) {
             history.last_call = Some(view.now.instant);
         }
-        self.effects.tasks.push((turn, call));
+        self.effects.tasks.push(Task::Call(turn, Box::new(call)));
     }
 
-    fn take_answer(&mut self, done: &Done, view: &View<'_>) {
+    fn take_of_rollout(&mut self, done: rollout::Done, view: &View<'_>) {
+        if let rollout::Done::Replied(key, reply) = &done {
+            if let Some((id, stored)) = done.lesson() {
+                self.follow_pipeline(id, view);
+                self.histories.entry(key.clone()).and_modify(|history| history.learn(id, stored.is_some()));
+            }
+            if let Some(object) = self.objects.get_mut(key) {
+                object.last_write = self.rollouts.last_write(reply, object).or(object.last_write.take());
+            }
+        }
+        let ownership = Ownership { objects: &self.objects, index: &self.index, options: view.options };
+        self.agenda.touch_all(self.rollouts.take(done, ownership, &mut self.effects.reports, view));
+    }
+
+    fn take_census(&mut self, census: &Result<Census, String>, view: &View<'_>) {
+        let ownership = Ownership { objects: &self.objects, index: &self.index, options: view.options };
+        for (key, object) in &self.objects {
+            let Some(history) = self.histories.get_mut(key) else { continue };
+            let shown = delivery::of(object, history.delivery.as_ref(), census, ownership, view.now.instant);
+            let shown = shown.map(|shown| self.settings.screen(shown));
+            self.effects.reports.count(Count::Delivery(key.clone(), shown.as_ref().and_then(Shown::figures).cloned()));
+            let is_news = match (&shown, &history.delivery) {
+                (Some(shown), Some(before)) => shown.replaces(before),
+                (shown, before) => shown.is_some() || before.is_some(),
+            };
+            if is_news {
+                history.delivery = shown;
+                self.agenda.touch(key);
+            }
+        }
+    }
+
+    fn take_answer(&mut self, done: &Answered, view: &View<'_>) {
         let call = &done.call;
         self.calls.finish(call);
         for meta in [Some(&call.object), call.heir.as_ref()].into_iter().flatten() {
@@ -322,7 +438,7 @@ impl Pipelines {
         }
     }
 
-    fn take_success(&mut self, done: &Done, id: &Text, view: &View<'_>) {
+    fn take_success(&mut self, done: &Answered, id: &Text, view: &View<'_>) {
         let call = &done.call;
         let key = &call.object.key;
         self.follow_pipeline(id, view);

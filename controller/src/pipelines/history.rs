@@ -9,7 +9,7 @@ use super::{
     object::{Mode, PipelineObject},
     ownership::Ownership,
 };
-use crate::{interned::Text, reason::Reason, reconcile::Attempts};
+use crate::{delivery::Shown, interned::Text, reason::Reason, reconcile::Attempts};
 
 #[derive(Debug, Default)]
 pub(super) struct History {
@@ -19,6 +19,8 @@ pub(super) struct History {
     pub(super) last_call: Option<Instant>,
     /// Since when a pipeline of its may exist whose ID we were never told.
     pub(super) unsure_since: Option<Instant>,
+    /// What its status is to say of its delivery.
+    pub(super) delivery: Option<Shown>,
     /// The IDs of its pipelines. One stays until Fleet says that it is gone, or shows that it is another's.
     pipelines: BTreeSet<Text>,
 }

@@ -7,6 +7,7 @@ mod calls;
 pub mod compare;
 mod contents;
 mod core;
+mod delivery;
 mod history;
 mod index;
 pub mod object;
@@ -15,11 +16,19 @@ mod performer;
 pub mod plan;
 mod reporting;
 mod request;
+mod rollout;
+mod start;
 mod status;
+mod task;
+mod wish;
 
+pub(crate) use core::Settings;
 pub use performer::run;
+pub(crate) use performer::{Helpers, run_with};
 #[cfg(test)]
 pub(crate) use {
     core::Pipelines,
-    request::{Call, Done, Request},
+    request::{Answered, Call, Request},
+    rollout::{Ask, Done as RolloutDone, Reply, Task as RolloutTask},
+    task::{Done, Task},
 };

@@ -8,8 +8,8 @@ use fleet_shared::{
     watch::Key,
 };
 
-pub use super::contents::Fingerprint;
 use super::contents::meaning;
+pub use super::{contents::Fingerprint, wish::RolloutWish};
 use crate::{
     cluster::{Document, Meta, Object, Unreadable},
     fleet::{RemotePipeline, RemoteSource, Role, digest, snapshot::Items},
@@ -61,6 +61,8 @@ pub struct PipelineObject {
     pub last_write: Option<LastWrite>,
     /// Stands in for the contents of `wanted`, if they were too large to keep.
     pub fingerprint: Option<Fingerprint>,
+    /// How its changes are to be rolled out, if at all.
+    pub rollout: Option<Box<RolloutWish>>,
 }
 
 impl PipelineObject {
@@ -88,7 +90,9 @@ impl PipelineObject {
             source: spec.source.as_ref().and_then(RemoteSource::of),
             ..Default::default()
         };
+        let digest = spec_digest(&wanted);
         Some(Self {
+            rollout: spec.rollout.map(|rollout| Box::new(RolloutWish::new(rollout, &digest, &annotations))),
             meta,
             mode,
             adopts: import == Some(ImportMode::Adopt),
@@ -97,7 +101,7 @@ impl PipelineObject {
                 .map(|id| id.trim().to_owned())
                 .filter(|id| !id.is_empty()),
             deletion_policy: spec.deletion_policy,
-            digest: spec_digest(&wanted),
+            digest,
             wanted,
             last_write: status.last_write.clone(),
             status,
@@ -119,11 +123,12 @@ impl PipelineObject {
             digest: String::new(),
             status: PipelineStatus { id: text("status", "id").unwrap_or_default().into(), ..Default::default() },
             last_write: None,
+            rollout: None,
             fingerprint: None,
         })
     }
 
-    /// The pipelines that it wants Fleet to have. Any other that it owns is a leftover.
+    /// The pipelines that it wants Fleet to have outside a rollout. Any other that it owns is a leftover.
     fn wanted_set(&self) -> [(Role, &RemotePipeline); 1] {
         [(Role::Stable, &self.wanted)]
     }
@@ -150,9 +155,15 @@ impl PipelineObject {
         *self.meta.request != self.status.last_handled_reconcile_at || (names_unlisted && self.last_write.is_none())
     }
 
+    /// The digest of what it wants rolled out; empty without `spec.rollout`.
+    pub(super) fn attempt(&self) -> &str {
+        self.rollout.as_ref().map_or("", |rollout| &rollout.attempt)
+    }
+
+    /// A rollout puts contents in its record, so those stay.
     pub(super) fn set_large_contents_aside(&mut self) {
         let contents = &self.wanted.contents;
-        if contents.len() <= LARGE_CONTENTS {
+        if contents.len() <= LARGE_CONTENTS || self.rollout.is_some() {
             return;
         }
         let has_record = self.last_write.as_ref().is_some_and(|last| last.sent == self.digest);

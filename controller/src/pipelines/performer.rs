@@ -3,67 +3,96 @@
 use std::sync::Arc;
 
 use fleet_shared::resources::Kind;
-use tokio::task::JoinSet;
+use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{
-    core::Pipelines,
+    core::{Pipelines, Settings},
     object::PipelineObject,
-    request::{Call, Done, Request, Task},
+    request::{Answer, Answered, Call, Request},
+    rollout,
+    task::{Done, Task},
 };
 use crate::{
     cluster::{Cluster, in_time, words},
     context::Context,
+    delivery::Census,
     fleet::{Fleet, FleetError, RemotePipeline, budget::Turn, snapshot::Snapshot},
     interned::Text,
     reconcile::{Performer, drive},
+    sources::Checker,
 };
 
-/// Reconciles Pipelines for as long as it is polled.
+/// What the reconciler works with beside its context.
+pub(crate) struct Helpers {
+    pub(crate) checker: Checker,
+    pub(crate) censuses: mpsc::Receiver<Result<Census, String>>,
+}
+
+/// Reconciles Pipelines for as long as it is polled. It reports no delivery, and checks may ask public addresses only.
 pub async fn run(context: Context, snapshot: Arc<Snapshot<RemotePipeline>>) {
-    let caller = Caller { cluster: context.cluster.clone(), fleet: context.fleet.clone(), calls: JoinSet::new() };
-    drive(Pipelines::new(), caller, context, snapshot).await;
+    let helpers = Helpers { checker: Checker::strict(&context.cluster.client), censuses: mpsc::channel(1).1 };
+    run_with(context, snapshot, Settings::default(), helpers).await;
+}
+
+pub(crate) async fn run_with(
+    context: Context,
+    snapshot: Arc<Snapshot<RemotePipeline>>,
+    settings: Settings,
+    helpers: Helpers,
+) {
+    let caller = Caller {
+        cluster: context.cluster.clone(),
+        fleet: context.fleet.clone(),
+        rollouts: rollout::Worker::new(&context, helpers.checker),
+        censuses: helpers.censuses,
+        running: JoinSet::new(),
+    };
+    drive(Pipelines::new(settings), caller, context, snapshot).await;
 }
 
 struct Caller {
     cluster: Cluster,
     fleet: Fleet,
-    calls: JoinSet<Done>,
+    rollouts: rollout::Worker,
+    censuses: mpsc::Receiver<Result<Census, String>>,
+    running: JoinSet<Done>,
 }
 
 impl Performer<Pipelines> for Caller {
-    fn start(&mut self, (turn, mut call): Task) {
-        let cluster = self.cluster.clone();
-        let fleet = self.fleet.clone();
-        self.calls.spawn(async move {
-            let answer = make(&cluster, &fleet, turn, &mut call).await;
-            Done { call, answer }
-        });
+    fn start(&mut self, task: Task) {
+        match task {
+            Task::Call(turn, mut call) => {
+                let cluster = self.cluster.clone();
+                let fleet = self.fleet.clone();
+                self.running.spawn(async move {
+                    let answer = make(&cluster, &fleet, turn, &mut call).await;
+                    Done::Call(Box::new(Answered { call: *call, answer }))
+                });
+            }
+            Task::Rollout(task) => {
+                let work = self.rollouts.clone().perform(task);
+                self.running.spawn(async { Done::Rollout(work.await) });
+            }
+        }
     }
 
     async fn done(&mut self) -> Option<Done> {
-        self.calls.join_next().await?.ok()
+        tokio::select! {
+            Some(done) = self.running.join_next() => done.ok(),
+            Some(census) = self.censuses.recv() => Some(Done::Counted(Box::new(census))),
+            else => None,
+        }
     }
 }
 
-async fn make(
-    cluster: &Cluster,
-    fleet: &Fleet,
-    turn: Turn,
-    call: &mut Call,
-) -> Result<Option<RemotePipeline>, FleetError> {
+async fn make(cluster: &Cluster, fleet: &Fleet, turn: Turn, call: &mut Call) -> Answer {
     if call.lacks_contents {
         let contents = read_contents(cluster, call).await.map_err(FleetError::not_sent)?;
         if let Request::Create(pipeline) | Request::Update(pipeline) = &mut call.request {
             pipeline.contents = contents;
         }
     }
-    match &call.request {
-        Request::Get(id) => fleet.get_pipeline(turn, id).await,
-        Request::Find(name) => fleet.find_pipeline(turn, name).await,
-        Request::Create(pipeline) => fleet.create_pipeline(turn, pipeline).await.map(Some),
-        Request::Update(pipeline) => fleet.update_pipeline(turn, pipeline).await,
-        Request::Delete(id) => fleet.delete_pipeline(turn, id).await.map(|()| None),
-    }
+    call.request.send(fleet, turn).await
 }
 
 async fn read_contents(cluster: &Cluster, call: &Call) -> Result<Text, String> {

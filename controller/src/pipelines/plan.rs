@@ -146,10 +146,7 @@ fn managed(object: &PipelineObject, ownership: Ownership<'_>) -> Verdict {
         let change = format!("differs in {}", fields.join(", "));
         return write(Step::Update(Arc::clone(pipeline), fields), change);
     }
-    let is_stamped = pipeline
-        .original_stamp()
-        .is_some_and(|stamp| stamp.cluster == ownership.options.cluster_id && stamp.key() == object.meta.key);
-    if !is_stamped {
+    if !pipeline.is_stamped_for(&ownership.options.cluster_id, &object.meta.key) {
         // A stamp that is lost again and again is someone else's doing too.
         return Verdict::Write { step: Step::Update(Arc::clone(pipeline), fields), drift: object.last_write.is_some() };
     }

@@ -1,37 +1,45 @@
 //! What a Pipeline's finalizer, status and events should be.
 
-use fleet_shared::resources::{Kind, keys::PIPELINE_FINALIZER};
+use fleet_shared::{
+    conditions::{self, DELIVERED},
+    resources::{Kind, PipelineStatus, keys::PIPELINE_FINALIZER},
+};
 use jiff::Timestamp;
 
 use super::{
     assess::Standing,
     object::{Mode, PipelineObject},
     request::{Call, Request},
-    status,
+    status::{self, Beside},
 };
 use crate::{
-    cluster::{Notice, Report, Write},
+    cluster::{Notice, Outcome, Report, Write},
     interned::Text,
     metrics::Count,
     reason::Reason,
     reconcile::Purpose,
-    setback::Next,
 };
 
 /// The next write to an object.
 pub(super) enum Due<'a> {
-    Finalizer(Write),
+    /// It is counted as no outcome.
+    Plain(Write, Vec<Notice>),
     Outcome(Report<'a>, Option<Count>),
 }
 
 /// What is to be written to the object, if anything.
-pub(super) fn due<'a>(object: &PipelineObject, standing: &'a Standing, now: Timestamp) -> Option<Due<'a>> {
+pub(super) fn due<'a>(
+    object: &PipelineObject,
+    standing: &'a Standing,
+    beside: Beside<'_>,
+    now: Timestamp,
+) -> Option<Due<'a>> {
     let meta = &object.meta;
     if object.mode == Mode::Unreadable {
         return None;
     }
     if meta.deleted.is_none() && !meta.has(PIPELINE_FINALIZER) {
-        return Some(Due::Finalizer(Write::Hold(PIPELINE_FINALIZER)));
+        return Some(Due::Plain(Write::Hold(PIPELINE_FINALIZER), Vec::new()));
     }
     match standing {
         Standing::Released(stays) => {
@@ -43,23 +51,49 @@ pub(super) fn due<'a>(object: &PipelineObject, standing: &'a Standing, now: Time
             Some(Due::Outcome(Report { write, outcome: Ok(Reason::Deleted), notices: vec![notice] }, None))
         }
         Standing::Ready(pipeline) => {
-            let write = Write::status_if_changed(&object.status, &status::next(object, Ok(pipeline), now))?;
             let (reason, _) = status::success(object);
             let note = format!("Fleet has the pipeline {} with the ID {}", pipeline.name, pipeline.id);
-            let report = Report { write, outcome: Ok(reason), notices: vec![Notice::normal(reason, note)] };
             let replaced = Count::Replaced(Kind::Pipeline, object.status.updated_at.as_ref().map(|time| time.0));
-            Some(Due::Outcome(report, Some(replaced)))
+            let next = status::next(object, Ok(pipeline), beside, now);
+            of_status(&object.status, &next, Ok(reason), Some(Notice::normal(reason, note)), Some(replaced))
         }
         Standing::Waiting(setback) => {
             let setback = setback.as_ref()?;
-            let write = Write::status_if_changed(&object.status, &status::next(object, Err(setback), now))?;
-            let notice = match setback.next {
-                Next::Edit => Some(Notice::warning(Reason::ValidationFailed, &setback.message)),
+            let notice = match setback.reason.parse() {
+                Ok(Reason::ValidationError) => Some(Notice::warning(Reason::ValidationFailed, &setback.message)),
+                Ok(reason @ (Reason::RollingOut | Reason::AwaitingApproval)) => {
+                    Some(Notice::normal(reason, &setback.message))
+                }
                 _ => Notice::of(setback),
             };
-            Some(Due::Outcome(Report { write, outcome: Err(setback), notices: Vec::from_iter(notice) }, None))
+            of_status(&object.status, &status::next(object, Err(setback), beside, now), Err(setback), notice, None)
         }
     }
+}
+
+/// A status in which only counts of collectors have moved is no new outcome.
+fn of_status<'a>(
+    stored: &PipelineStatus,
+    next: &PipelineStatus,
+    outcome: Outcome<'a>,
+    notice: Option<Notice>,
+    count: Option<Count>,
+) -> Option<Due<'a>> {
+    let write = Write::status_if_changed(stored, next)?;
+    let failing = |status| conditions::find(status, DELIVERED).filter(|delivered| delivered.status == "False");
+    let new_failure = failing(&next.conditions).filter(|_| failing(&stored.conditions).is_none());
+    let mut notices = Vec::from_iter(new_failure.map(|failure| Notice::warning(Reason::LoadFailed, &failure.message)));
+    if without_counts(stored) == without_counts(next) {
+        return Some(Due::Plain(write, notices));
+    }
+    notices.extend(notice);
+    Some(Due::Outcome(Report { write, outcome, notices }, count))
+}
+
+fn without_counts(status: &PipelineStatus) -> PipelineStatus {
+    let mut rest = PipelineStatus { delivery: None, rollout: None, ..status.clone() };
+    rest.conditions.retain(|condition| condition.type_ != DELIVERED);
+    rest
 }
 
 /// The event of a write that has put the pipeline `id` into Fleet.

@@ -4,7 +4,7 @@ use fleet_shared::resources::LastWrite;
 
 use crate::{
     cluster::Meta,
-    fleet::{FleetError, RemotePipeline, budget::Turn},
+    fleet::{Fleet, FleetError, RemotePipeline, budget::Turn},
     interned::Text,
     reconcile::Purpose,
 };
@@ -35,24 +35,28 @@ pub(crate) struct Call {
     pub(super) purpose: Purpose,
 }
 
-pub(super) type Task = (Turn, Call);
+/// What Fleet now holds under the ID concerned.
+pub(crate) type Answer = Result<Option<RemotePipeline>, FleetError>;
 
-#[derive(Debug)]
-pub(crate) struct Done {
-    pub(crate) call: Call,
-    /// What Fleet now holds under the ID concerned.
-    pub(crate) answer: Result<Option<RemotePipeline>, FleetError>,
-}
+impl Request {
+    pub(super) async fn send(&self, fleet: &Fleet, turn: Turn) -> Answer {
+        match self {
+            Self::Get(id) => fleet.get_pipeline(turn, id).await,
+            Self::Find(name) => fleet.find_pipeline(turn, name).await,
+            Self::Create(pipeline) => fleet.create_pipeline(turn, pipeline).await.map(Some),
+            Self::Update(pipeline) => fleet.update_pipeline(turn, pipeline).await,
+            Self::Delete(id) => fleet.delete_pipeline(turn, id).await.map(|()| None),
+        }
+    }
 
-impl Done {
     /// The ID of the pipeline concerned, if the call went through and has shown that pipeline.
-    pub(super) fn id(&self) -> Option<&Text> {
-        let stored = self.answer.as_ref().ok()?;
-        match &self.call.request {
-            Request::Get(id) | Request::Delete(id) => Some(id),
-            Request::Update(sent) => Some(&sent.id),
-            Request::Find(_) => None,
-            Request::Create(_) => stored.as_ref().map(|stored| &stored.id),
+    pub(super) fn shown_id<'a>(&'a self, answer: &'a Answer) -> Option<&'a Text> {
+        let stored = answer.as_ref().ok()?;
+        match self {
+            Self::Get(id) | Self::Delete(id) => Some(id),
+            Self::Update(sent) => Some(&sent.id),
+            Self::Find(_) => None,
+            Self::Create(_) => stored.as_ref().map(|stored| &stored.id),
         }
     }
 
@@ -60,9 +64,9 @@ impl Done {
     ///
     /// The answer to a write can leave fields out. Taking that for drift would repeat the write without end, so only
     /// what Fleet alone knows is taken from it, and the next list checks the rest.
-    pub(super) fn stored(&self) -> Option<RemotePipeline> {
-        let answered = self.answer.as_ref().ok()?.as_ref()?;
-        let (Request::Create(sent) | Request::Update(sent)) = &self.call.request else { return Some(answered.clone()) };
+    pub(super) fn stored(&self, answer: &Answer) -> Option<RemotePipeline> {
+        let answered = answer.as_ref().ok()?.as_ref()?;
+        let (Self::Create(sent) | Self::Update(sent)) = self else { return Some(answered.clone()) };
         let contents = if answered.contents.is_empty() { &sent.contents } else { &answered.contents };
         Some(RemotePipeline {
             id: answered.id.clone(),
@@ -72,6 +76,22 @@ impl Done {
             digest: Default::default(),
             ..sent.clone()
         })
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Answered {
+    pub(crate) call: Call,
+    pub(crate) answer: Answer,
+}
+
+impl Answered {
+    pub(super) fn id(&self) -> Option<&Text> {
+        self.call.request.shown_id(&self.answer)
+    }
+
+    pub(super) fn stored(&self) -> Option<RemotePipeline> {
+        self.call.request.stored(&self.answer)
     }
 
     /// The record of this call, if it has put the object's spec into Fleet.

@@ -2,16 +2,23 @@
 
 use fleet_shared::{
     conditions::{Conditions, stored_time},
-    resources::PipelineStatus,
+    resources::{PipelineStatus, RolloutStatus},
 };
 use jiff::Timestamp;
 
 use super::object::{Mode, PipelineObject};
 use crate::{
+    delivery::Shown,
     fleet::{RemotePipeline, RemoteSource},
     reason::Reason,
-    setback::{Next, Setback, summarise},
+    setback::{Setback, summarise},
 };
+
+/// What a status has beside the outcome.
+pub(super) struct Beside<'a> {
+    pub(super) delivery: Option<&'a Shown>,
+    pub(super) rollout: Option<RolloutStatus>,
+}
 
 /// The reason and the message of an object that is ready.
 pub(super) fn success(object: &PipelineObject) -> (Reason, &'static str) {
@@ -25,15 +32,23 @@ pub(super) fn success(object: &PipelineObject) -> (Reason, &'static str) {
 pub(super) fn next(
     object: &PipelineObject,
     outcome: Result<&RemotePipeline, &Setback>,
+    beside: Beside<'_>,
     now: Timestamp,
 ) -> PipelineStatus {
     let read_only = object.mode == Mode::ReadOnly;
     let (reason, message) = success(object);
-    // Nothing but Fleet's refusal stalls an object that may write.
-    let is_refused = object.mode == Mode::Managed && outcome.is_err_and(|setback| setback.next == Next::Edit);
+    // Nothing but Fleet's refusal makes an object that may write invalid.
+    let is_refused =
+        object.mode == Mode::Managed && outcome.is_err_and(|setback| setback.reason == Reason::ValidationError);
     let conditions = Conditions::after(&object.status.conditions, object.meta.generation, now);
+    let mut conditions = summarise(conditions, outcome.map(|_| (reason.name(), message)));
+    if let Some(delivery) = beside.delivery {
+        conditions = delivery.add_to(conditions);
+    }
     let status = PipelineStatus {
-        conditions: summarise(conditions, outcome.map(|_| (reason.name(), message))).build(),
+        conditions: conditions.build(),
+        delivery: beside.delivery.and_then(Shown::figures).cloned(),
+        rollout: beside.rollout,
         observed_generation: object.meta.generation,
         last_handled_reconcile_at: object.meta.request.to_string(),
         refused: if is_refused { object.digest.clone() } else { String::new() },

@@ -12,8 +12,8 @@ use super::{
 };
 use crate::controls::WAVE;
 
-/// Longer than any back-off, and far shorter than the longest time between lists.
-const PATIENCE: Duration = Duration::from_secs(240);
+/// Longer than any back-off or rollout, and far shorter than the longest time between lists.
+const PATIENCE: Duration = Duration::from_secs(600);
 const LOOK_EVERY: Duration = Duration::from_secs(4);
 /// For the last writes, and for a controller that is down.
 const GRACE: Duration = Duration::from_secs(12);
@@ -33,6 +33,7 @@ impl World {
             self.pass(LOOK_EVERY);
             self.list_if_needed();
             self.decide("approve");
+            self.approve_rollouts();
             let verdict = self.check_calm().and_then(|()| {
                 self.pass(LOOK_EVERY);
                 self.list_if_needed();
@@ -81,6 +82,7 @@ impl World {
             account.steady = wanted.iter().map(|(key, _)| *key).collect();
             account.asked.retain(|key| is_contested || account.steady.contains(key));
         }
+        self.note_calm_of_rollouts();
         self.ledger.has_orphaned_a_wave = false;
     }
 
@@ -120,6 +122,7 @@ impl World {
             self.check_collector(id).map_err(|why| format!("the collector {id} {why}"))?;
         }
         require(!self.cluster.maps.contains_key(WAVE), || "the wave's ConfigMap stays".into())?;
+        self.check_rollouts()?;
         self.check_claims()
     }
 

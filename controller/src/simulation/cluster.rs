@@ -8,8 +8,10 @@ use serde_json::{Value, json};
 
 use super::step::Spec;
 use crate::{
-    claims::{PageWrite, Stored},
-    cluster::{Meta, Write},
+    cluster::{
+        Meta, Write,
+        maps::{MapWrite, Stored},
+    },
     controls::{WAVE, WaveWrite},
 };
 
@@ -85,21 +87,32 @@ impl Cluster {
     }
 
     pub(super) fn apply(&mut self, key: &Key, uid: &str, spec: Spec, now: Timestamp) {
+        self.apply_json(spec.kind(), key, uid, [spec.annotations(), spec.to_json()], now);
+    }
+
+    pub(super) fn apply_json(
+        &mut self,
+        kind: Kind,
+        key: &Key,
+        uid: &str,
+        [annotations, spec]: [Value; 2],
+        now: Timestamp,
+    ) {
         let metadata = json!({
             "namespace": *key.namespace,
             "name": *key.name,
             "uid": uid,
             "creationTimestamp": in_seconds(now),
-            "annotations": spec.annotations(),
+            "annotations": annotations,
         });
-        let mut object = self.get(spec.kind(), key).cloned().unwrap_or(json!({"metadata": metadata}));
-        object["spec"] = spec.to_json();
+        let mut object = self.get(kind, key).cloned().unwrap_or(json!({"metadata": metadata}));
+        object["spec"] = spec;
         count_generation(&mut object);
-        self.store(spec.kind(), key, object);
+        self.store(kind, key, object);
     }
 
     pub(super) fn delete(&mut self, kind: Kind, key: &Key, now: Timestamp) {
-        let Some(mut object) = self.get(kind, key).cloned() else { return };
+        let Some(mut object) = self.get(kind, key).filter(|object| !is_deleted(object)).cloned() else { return };
         object["metadata"]["deletionTimestamp"] = in_seconds(now);
         count_generation(&mut object);
         self.store(kind, key, object);
@@ -151,7 +164,7 @@ impl Cluster {
     }
 
     /// Says whether the write named the present version, and so was made.
-    pub(super) fn write_page(&mut self, PageWrite { name, version, data }: &PageWrite) -> bool {
+    pub(super) fn write_page(&mut self, MapWrite { name, version, data }: &MapWrite) -> bool {
         if *version != self.version_of_map(name) {
             return false;
         }

@@ -18,6 +18,7 @@ use crate::{
     clock::Now,
     controls::{FREEZE, WAVE},
     fleet::budget::Lane,
+    pipelines::Task,
     reconcile::Event,
 };
 
@@ -135,8 +136,11 @@ impl World {
             Action::AdvancePipelines(turn) => {
                 let (effects, has_moved) = process.pipelines.advance(turn, &mut process.common, now);
                 self.report(effects.reports, has_moved);
-                for (_, call) in effects.tasks {
-                    self.call(call);
+                for task in effects.tasks {
+                    match task {
+                        Task::Call(_, call) => self.call(*call),
+                        Task::Rollout(task) => self.perform_for_rollout(task),
+                    }
                 }
             }
             Action::AdvanceAttributes(turn) => {

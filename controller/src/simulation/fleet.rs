@@ -37,14 +37,22 @@ pub(super) struct BadLists {
 }
 
 impl BadLists {
+    pub(super) fn heal(&mut self) {
+        self.empty = 0;
+        self.hidden = None;
+    }
+
     /// Two lists in a row that lack only some are proof of absence, so there are never two.
-    fn serve<T: Clone>(&mut self, items: &BTreeMap<String, T>) -> Vec<T> {
+    pub(super) fn serve<T: Clone>(&mut self, items: &BTreeMap<String, T>) -> Vec<T> {
         if self.empty > 0 {
             self.empty -= 1;
             return Vec::new();
         }
         let hidden = self.hidden.take().filter(|_| !self.was_partial);
-        self.was_partial = hidden.is_some();
+        // A list that is empty by rights does not come between two others.
+        if items.keys().any(|name| Some(name.as_str()) != hidden) {
+            self.was_partial = hidden.is_some();
+        }
         let shown = items.iter().filter(|(name, _)| Some(name.as_str()) != hidden);
         shown.map(|(_, item)| item.clone()).collect()
     }
@@ -98,8 +106,7 @@ impl Fleet {
         self.failure = None;
         self.jammed = None;
         for lists in &mut self.bad_lists {
-            lists.empty = 0;
-            lists.hidden = None;
+            lists.heal();
         }
     }
 
@@ -124,6 +131,12 @@ impl Fleet {
     /// A list that is to fail is not counted among the good or the bad ones.
     fn list<T>(&mut self, list: impl FnOnce(&mut Self) -> Vec<T>) -> Answer<Vec<T>> {
         self.serve(true, |_| Ok(())).map(|()| list(self))
+    }
+
+    /// The stack as a list would show it, unless that fails.
+    pub(super) fn shown(&mut self, now: Now) -> Answer<&Stack> {
+        self.serve(true, |_| Ok(()))?;
+        Ok(self.listed(now).0)
     }
 
     pub(super) fn list_pipelines(&mut self, now: Now) -> Answer<Vec<RemotePipeline>> {
@@ -193,7 +206,8 @@ impl Fleet {
         match request {
             attributes::Request::Get(id) => return Ok(self.stack.collectors.get(&**id).cloned()),
             attributes::Request::Replace(sent) => {
-                let RemoteCollector { name, enabled, remote_attributes, .. } = sent.clone();
+                // The client sees to it that the marks stay, and has a test of its own for that.
+                let RemoteCollector { name, enabled, remote_attributes, .. } = sent.marked_as(self.writable(&sent.id)?);
                 written.push(RemoteCollector { name, enabled, remote_attributes, ..self.writable(&sent.id)?.clone() });
             }
             attributes::Request::Bulk(ids) => {

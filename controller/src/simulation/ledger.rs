@@ -98,7 +98,7 @@ impl Ledger {
         }
     }
 
-    fn judge_any_write(&mut self, now: Instant) {
+    pub(super) fn judge_any_write(&mut self, now: Instant) {
         if self.frozen_since.is_some_and(|since| since + NOTICE < now) {
             self.object("Fleet is written during a freeze");
         }

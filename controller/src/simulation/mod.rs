@@ -1,7 +1,7 @@
 //! Drives the real cores against a cluster and a Fleet in memory, on a simulated clock.
 //!
 //! A seed gives a `story` of steps, which `people` and `hands` take. `driving` and `performing` stand in for the driver.
-//! The `ledger` judges each write as it is sent, and `calm` what comes of it all.
+//! The `ledger` judges each write as it is sent, and `calm` what comes of it all. `rollouts` has their part.
 
 mod calm;
 mod cluster;
@@ -15,6 +15,7 @@ mod people;
 mod performing;
 mod process;
 mod released;
+mod rollouts;
 mod step;
 mod story;
 mod world;

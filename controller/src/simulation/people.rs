@@ -40,6 +40,10 @@ impl World {
     /// Takes a step, and lets a moment pass.
     pub(super) fn take(&mut self, step: Step) {
         self.note(format!("{step:?}"));
+        let switches = matches!(step, Step::Apply(_, Spec::Collector(Collector { enabled: Some(_), .. })));
+        self.judge.have_collectors_changed |=
+            switches || matches!(step, Step::Register(..) | Step::Leave(_) | Step::SwitchOff(_));
+        self.judge.follow(self.fleet.stack());
         self.begin(step);
         self.follow_wishes();
         let moment = TICK * self.random.u32(..30);
@@ -60,6 +64,7 @@ impl World {
             Step::Thaw => self.thaw(),
             Step::Decide(choice) => self.wait_and_decide(choice),
             Step::SetRack(id, rack) => self.set_rack(id, rack),
+            Step::Rollout(step) => self.take_rollout_step(step),
 
             Step::EditPipeline(name) => self.edit_pipeline(name),
             Step::RemovePipeline(name) => self.remove_pipeline(name),
@@ -92,6 +97,7 @@ impl World {
     pub(super) fn end_faults(&mut self) {
         self.faults = Faults::default();
         self.fleet.heal();
+        self.agents.heal();
         self.thaw();
     }
 
@@ -109,7 +115,7 @@ impl World {
 
     fn spoil_lists(&mut self, empty: u32, hidden: Option<Name>) {
         self.ledger.needs_list = true;
-        for lists in &mut self.fleet.bad_lists {
+        for lists in self.fleet.bad_lists.iter_mut().chain([&mut self.agents.bad_lists]) {
             lists.empty = empty;
             lists.hidden = hidden;
         }

@@ -4,14 +4,17 @@ use std::time::Duration;
 
 use fleet_shared::{resources::Kind, watch::Key};
 
-use super::{cluster::reason, fleet::one_attribute, process::Poller, world::World};
+use super::{cluster::reason, fleet::one_attribute, process::Poller, rollouts::ROLLED, world::World};
 use crate::{
     attributes::{self, Batch, Task},
-    claims::{Errand, Outcome, PageWrite, Written},
-    cluster::{Meta, Reports, Write},
+    claims::{Errand, Outcome},
+    cluster::{
+        Meta, Reports, Write,
+        maps::{MapWrite, Written},
+    },
     controls::{WAVE, WaveWrite},
     fleet::FleetError,
-    pipelines::{self, Call, Request, object::PipelineObject},
+    pipelines::{self, Answered, Call, Request, object::PipelineObject},
     reconcile::Event,
     sources::{Fetched, Harvest, Record},
 };
@@ -71,7 +74,7 @@ impl World {
         self.exchange(serve, |_, (), _| {});
     }
 
-    fn note_write<T>(&mut self, what: &str, answer: &Result<T, FleetError>) {
+    pub(super) fn note_write<T>(&mut self, what: &str, answer: &Result<T, FleetError>) {
         self.ledger.writes += 1;
         self.note(format!("Fleet: {what}: {}", answer.as_ref().map_or_else(|error| error.code, |_| "ok")));
         if let Some(down) = self.faults.crash_at_write.take() {
@@ -80,23 +83,24 @@ impl World {
     }
 
     pub(super) fn call(&mut self, mut call: Call) {
-        self.ledger.judge_call(&call, &self.fleet, self.now.instant);
+        let is_read = matches!(call.request, Request::Get(_) | Request::Find(_));
+        let is_rolled = ROLLED.contains(&&*call.object.key.name);
+        if !is_rolled {
+            self.ledger.judge_call(&call, &self.fleet, self.now.instant);
+        }
         let serve = move |world: &mut Self| {
-            let is_read = matches!(call.request, Request::Get(_) | Request::Find(_));
             let answer = world.fill_in_contents(&mut call).and_then(|()| {
                 world.fleet.serve(is_read, |fleet| {
                     let stored = fleet.call(&call.request, world.now)?;
-                    world.ledger.see_call(&call, stored.as_ref());
+                    world.ledger.see_call(&call, stored.as_ref().filter(|_| !is_rolled));
                     Ok(stored)
                 })
             });
-            match &call.request {
-                Request::Get(_) | Request::Find(_) => {}
-                Request::Create(sent) => world.note_write(&format!("create {}", sent.name), &answer),
-                Request::Update(sent) => world.note_write(&format!("update {}", sent.name), &answer),
-                Request::Delete(id) => world.note_write(&format!("delete {id}"), &answer),
+            world.note_request(&call.request, &answer);
+            if is_rolled && !is_read {
+                world.judge_rolled(&call.object.key.name);
             }
-            pipelines::Done { call, answer }
+            pipelines::Done::Call(Box::new(Answered { call, answer }))
         };
         self.exchange(serve, |process, done, now| process.pipelines.take(Event::Done(done), &process.common, now));
     }
@@ -170,12 +174,12 @@ impl World {
         }
     }
 
-    fn save(&mut self, page: &PageWrite) -> Written {
+    pub(super) fn save(&mut self, page: &MapWrite) -> Written {
         self.ledger.writes += 1;
         let luck = self.luck();
         let is_made = luck != Luck::Refused && self.cluster.write_page(page);
         let failure = (!is_made || luck == Luck::AnswerLost).then(|| "no".to_owned());
-        self.note(format!("the claims are {}", if is_made { "saved" } else { "not saved" }));
+        self.note(format!("{} is {}", page.name, if is_made { "saved" } else { "not saved" }));
         Written { name: page.name.clone(), version: self.cluster.version_of_map(&page.name), failure }
     }
 

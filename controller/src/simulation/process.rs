@@ -14,7 +14,7 @@ use crate::{
         budget::{Lane, Turn},
         snapshot::Listing,
     },
-    pipelines::Pipelines,
+    pipelines::{Pipelines, Settings},
     reconcile::{Core, Effects, Event, View},
     settings::Options,
 };
@@ -48,7 +48,7 @@ impl Process {
         let limits = BrakeFlags { max_pipeline_deletions: BRAKE, max_collector_deletions: BRAKE };
         let controls = controls::State::new("system", limits, vec![Kind::Pipeline, Kind::Collector], now);
         Self {
-            pipelines: Driver::new(Pipelines::new(), now),
+            pipelines: Driver::new(Pipelines::new(Settings { shows_errors: true, ..Settings::default() }), now),
             attributes: Driver::new(Attributes::new(Vec::new(), 2, now), now),
             common: Common { options, resync, controls },
             pollers: BTreeMap::new(),

@@ -3,6 +3,8 @@
 use fleet_shared::{resources::Kind, watch::Key};
 use serde_json::{Value, json};
 
+use super::rollouts::RolloutStep;
+
 /// Objects, pipelines and collectors all take their names from here.
 pub(super) const NAMES: [Name; 5] = ["a", "b", "c", "d", "e"];
 /// The name of someone else's pipeline, and a key that no object asks for.
@@ -165,6 +167,8 @@ pub(super) enum Step {
     Decide(Name),
     /// Sets a collector's rack in the source, which is then due.
     SetRack(Name, Option<Name>),
+
+    Rollout(RolloutStep),
 
     // In Fleet, by hand.
     EditPipeline(Name),

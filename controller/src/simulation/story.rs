@@ -6,11 +6,14 @@ use fastrand::Rng;
 use fleet_shared::resources::Kind;
 
 use super::{
+    rollouts::{self, ROLLED, RolloutStep},
     step::{Collector, Failure, NAMES, Name, Pipeline, Policy, REFUSED, Spec, Step, THEIRS},
     world::{Setup, World},
 };
 
 const STEPS: usize = 30;
+/// A rollout takes many steps to get anywhere, so its theme is picked this much more often than another.
+const ROLLOUT_WEIGHT: usize = 5;
 const OTHER_DELAYS: usize = 4;
 const KEYS: [Name; 4] = ["team", "tier", "rack", THEIRS];
 const VALUES: [Name; 3] = ["red", "green", "blue"];
@@ -53,6 +56,10 @@ impl Story {
         };
         let mut themes: Vec<Theme> = THEMES.into_iter().filter(|_| random.bool()).collect();
         themes.push(time);
+        let has_rollouts = random.bool();
+        if has_rollouts {
+            themes.extend([rollouts::theme as Theme; ROLLOUT_WEIGHT]);
+        }
 
         // The first batch is the largest, so a stuck member has the most company there.
         let mut steps = Vec::from_iter(sometimes(random, &NAMES).map(Step::Jam));
@@ -63,6 +70,9 @@ impl Story {
         }
         steps.push(Step::Rest);
         steps.extend(KINDS.map(Step::DeleteAll));
+        if has_rollouts {
+            steps.extend(ROLLED.map(|name| Step::Rollout(RolloutStep::Delete(name))));
+        }
         steps.push(Step::Settle);
         Self { setup, steps }
     }
@@ -103,7 +113,7 @@ impl Story {
     }
 }
 
-fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
+pub(super) fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())]
 }
 

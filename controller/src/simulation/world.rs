@@ -7,7 +7,14 @@ use fleet_shared::resources::Kind;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::{cluster::Cluster, fleet::Fleet, ledger::Ledger, process::Process, step::Name};
+use super::{
+    cluster::Cluster,
+    fleet::Fleet,
+    ledger::Ledger,
+    process::Process,
+    rollouts::{Agents, Judge},
+    step::Name,
+};
 use crate::{clock::Now, settings::Options};
 
 /// Delays are whole numbers of these, so that things often happen at the same moment.
@@ -58,6 +65,8 @@ pub(super) struct World {
     pub(super) random: Rng,
     pub(super) cluster: Cluster,
     pub(super) fleet: Fleet,
+    pub(super) agents: Agents,
+    pub(super) judge: Judge,
     pub(super) source: Source,
     pub(super) faults: Faults,
     pub(super) process: Option<Process>,
@@ -86,6 +95,8 @@ impl World {
             random: Rng::with_seed(setup.seed),
             cluster: Cluster::default(),
             fleet,
+            agents: Agents::default(),
+            judge: Judge::default(),
             source: Source { racks: BTreeMap::new(), due: Timestamp::UNIX_EPOCH },
             faults: Faults::default(),
             process: None,

@@ -8,13 +8,13 @@ use governor::{DefaultKeyedRateLimiter, Quota};
 use ipnet::IpNet;
 use tokio::sync::Semaphore;
 
-use super::{Harvest, guard, http, mapping, secret::Secret, sql};
+use super::{Checker, Harvest, guard, http, mapping, secret::Secret, sql};
 
 /// How sources are fetched.
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Sources")]
 pub struct SourceFlags {
-    /// A loopback, link-local or private range that sources may use; repeatable, or with commas
+    /// A loopback, link-local or private range that sources and the checks of rollouts may use; repeatable, or with commas
     #[arg(long, value_delimiter = ',', value_name = "CIDR")]
     source_allow_cidr: Vec<IpNet>,
     /// How long one fetch may take
@@ -54,6 +54,10 @@ impl Sources {
             at_once: Arc::new(Semaphore::new(at_once)),
             per_target: quota.map(|quota| Arc::new(DefaultKeyedRateLimiter::keyed(quota.allow_burst(burst)))),
         }
+    }
+
+    pub(crate) fn checker(&self) -> Checker {
+        Checker { client: self.client.clone(), guard: self.guard.clone(), timeout: self.timeout }
     }
 
     pub(super) async fn fetch(

@@ -25,7 +25,20 @@ pub(super) async fn read(
     guard: &Guard,
     mapper: &mut Mapper<'_>,
 ) -> Result<(), String> {
-    let mut response = follow(source, secret, guard).await?;
+    let method = if source.method == HttpMethod::Post { Method::POST } else { Method::GET };
+    let body = fetch(source_url(&source.url)?, method, None, secret, guard).await?;
+    map_records(&body, source.records_path.trim(), mapper)
+}
+
+/// The body of a good answer. A `form` is sent as the body of a POST.
+pub(super) async fn fetch(
+    url: Url,
+    method: Method,
+    form: Option<&str>,
+    secret: &Secret,
+    guard: &Guard,
+) -> Result<Vec<u8>, String> {
+    let mut response = follow(url, method, form, secret, guard).await?;
     if !response.status().is_success() {
         return Err(format!("the source answered HTTP {}", response.status().as_u16()));
     }
@@ -36,25 +49,35 @@ pub(super) async fn read(
         }
         body.extend_from_slice(&chunk);
     }
-    map_records(&body, source.records_path.trim(), mapper)
+    Ok(body)
 }
 
 /// Redirects are followed here, so that each hop is checked, and credentials stay with their origin.
-async fn follow(source: &HttpSource, secret: &Secret, guard: &Guard) -> Result<Response, String> {
-    let first = source_url(&source.url)?;
+async fn follow(
+    first: Url,
+    mut method: Method,
+    form: Option<&str>,
+    secret: &Secret,
+    guard: &Guard,
+) -> Result<Response, String> {
     let basic = secret.text("username")?.zip(secret.text("password")?);
     // A header cannot hold the line break that a token file ends with.
     let token = secret.text("bearer-token")?.map(str::trim);
     if first.scheme() != "https" && (token.is_some() || basic.is_some()) {
         return Err("credentials need https".into());
     }
-    let (mut url, mut method) =
-        (first.clone(), if source.method == HttpMethod::Post { Method::POST } else { Method::GET });
+    let mut url = first.clone();
     for _ in 0..=MAX_REDIRECTS {
         let request = client(&url, secret, guard)
             .await?
             .request(method.clone(), url.clone())
             .header(header::ACCEPT, "application/json");
+        let request = match form.filter(|_| method == Method::POST) {
+            Some(form) => {
+                request.header(header::CONTENT_TYPE, "application/x-www-form-urlencoded").body(form.to_owned())
+            }
+            None => request,
+        };
         let request = match (token, basic) {
             _ if url.origin() != first.origin() => request,
             (Some(token), _) => request.bearer_auth(token),

@@ -161,8 +161,7 @@ impl SecretWatch {
             Change::Warm => return false,
         };
         self.version = stored.as_ref().and_then(|secret| secret.metadata.resource_version.clone()).unwrap_or_default();
-        let data =
-            stored.map(|secret| Secret(secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect()));
+        let data = stored.map(Secret::from);
         std::mem::replace(&mut self.data, data.ok_or_else(|| self.missing.clone())) != self.data
     }
 

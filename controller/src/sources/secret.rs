@@ -2,9 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::core::v1;
+
 /// A Secret's data. It has no `Debug`, so that it cannot be logged.
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Secret(pub(super) BTreeMap<String, Vec<u8>>);
+
+impl From<v1::Secret> for Secret {
+    fn from(stored: v1::Secret) -> Self {
+        Self(stored.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect())
+    }
+}
 
 impl Secret {
     pub(super) fn bytes(&self, key: &str) -> Option<&[u8]> {

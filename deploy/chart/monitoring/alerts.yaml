@@ -82,6 +82,20 @@ groups:
         annotations:
           summary: Someone keeps changing in Fleet what {{ $labels.kind }} objects own.
           runbook_url: RUNBOOKS#fleetdriftrecurring
+      - alert: FleetCollectorsNotLoading
+        expr: max(fleet_pipeline_failing_collectors{job=~"JOB.*"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: At least {{ $value }} collectors cannot load their configuration.
+          runbook_url: RUNBOOKS#fleetcollectorsnotloading
+      - alert: FleetRolloutRolledBack
+        expr: sum(fleet_rollouts_rolled_back{job=~"JOB.*"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} Pipelines were rolled back, so Fleet does not have what Git has."
+          runbook_url: RUNBOOKS#fleetrolloutrolledback
       - alert: FleetWebhookRejectionRateHigh
         expr: sum(rate(controller_runtime_webhook_requests_total{job=~"JOB.*", code!="200"}[5m])) > 0
         for: 5m

@@ -38,6 +38,9 @@ subjects:
 {{- if $on.pipeline.enabled }}
 {{- include "fleet.reconciles" "pipelines" }}
 {{- include "fleet.rule" (list "pipelines" "patch") }}
+{{- if (.Values.rollouts).readSecrets }}
+- {apiGroups: [""], resources: [secrets], verbs: [get]}
+{{- end }}
 {{- end }}
 {{- if $on.collector.enabled }}
 {{- include "fleet.reconciles" "collectors" }}

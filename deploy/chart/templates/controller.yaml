@@ -71,6 +71,13 @@ spec:
             - --fleet-api-burst={{ $fleet.apiBurst | default $fleet.apiRateBurst | int }}
             - --resync-interval={{ .Values.resyncInterval }}
             - --drift={{ .Values.drift }}
+            {{- /* An upgrade with --reuse-values has neither of these values. */}}
+            {{- if eq (toString .Values.deliveryStatus) "false" }}
+            - --delivery-status=false
+            {{- end }}
+            {{- range (.Values.rollouts).allowCIDRs }}
+            - {{ printf "--source-allow-cidr=%s" . | quote }}
+            {{- end }}
             - --adopt-existing={{ .Values.adoptExisting }}
             - --default-deletion-policy={{ .Values.defaultDeletionPolicy }}
             - --max-pipeline-deletions={{ int .Values.deletionBrake.pipelines }}

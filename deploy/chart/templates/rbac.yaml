@@ -33,7 +33,7 @@ metadata:
 rules:
   {{- include "fleet.rule" (list $kinds "get, list, watch, create, update, patch, delete, deletecollection") | indent 2 }}
 ---
-# For whoever runs `fleet-controller plan`, `export` or `explain`.
+# For whoever runs `fleet-controller plan`, `export`, `explain` or `status`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -76,7 +76,7 @@ spec:
             {{- end }}
             - --shutdown-delay=5s
             - --controller-user=system:serviceaccount:{{ .Release.Namespace }}:{{ include "fleet.controllerAccount" . }}
-            {{- if .Values.controllers.externalAttributeSync.allowCIDRs }}
+            {{- if or .Values.controllers.externalAttributeSync.allowCIDRs (.Values.rollouts).allowCIDRs }}
             - --rule=source-address=warn
             {{- end }}
             {{- if .Values.labelGuard.enabled }}

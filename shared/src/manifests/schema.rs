@@ -143,9 +143,11 @@ fn objection(schema: &Value, expected: &str, value: &Value) -> Option<String> {
         ("integer", Value::Number(number)) if number.is_i64() => {
             let fits = schema["format"] != "int32" || number.as_i64().is_some_and(|n| i32::try_from(n).is_ok());
             let least = schema["minimum"].as_f64().filter(|least| number.as_f64() < Some(*least));
+            let most = schema["maximum"].as_f64().filter(|most| number.as_f64() > Some(*most));
             return (!fits)
                 .then(|| "must fit in 32 bits".into())
-                .or(least.map(|least| format!("must be at least {least}")));
+                .or(least.map(|least| format!("must be at least {least}")))
+                .or(most.map(|most| format!("must be at most {most}")));
         }
         ("string", Value::Bool(_) | Value::Number(_)) => return Some("must be a string; put it in quotes".into()),
         _ => return Some(format!("must be of type {expected}")),

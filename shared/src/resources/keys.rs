@@ -30,6 +30,16 @@ pub const MESH: &str = key!("mesh");
 pub const IDENTITY: &str = key!("identity");
 /// On what a Mesh has made: a hash of what it was made from.
 pub const CONFIG_HASH: &str = key!("config-hash");
+/// On a Pipeline: `GENERATION/STEP` approves that step of its rollout.
+pub const ROLLOUT_APPROVE: &str = key!("rollout-approve");
+/// On a Pipeline: its generation, to skip the rest of the steps.
+pub const ROLLOUT_PROMOTE: &str = key!("rollout-promote");
+/// On a Pipeline: its generation, to roll back.
+pub const ROLLOUT_ABORT: &str = key!("rollout-abort");
+/// On a Pipeline: its generation, to start again after a rollback.
+pub const ROLLOUT_RETRY: &str = key!("rollout-retry");
+/// The annotations with which a person decides on a rollout.
+pub const ROLLOUT_DECISIONS: [&str; 4] = [ROLLOUT_APPROVE, ROLLOUT_PROMOTE, ROLLOUT_ABORT, ROLLOUT_RETRY];
 /// The annotations that change what the controller does to Fleet.
 pub const STEERING: [&str; 2] = [IMPORT_MODE, FLEET_PIPELINE_ID];
 

@@ -13,6 +13,7 @@ mod kind;
 mod mesh;
 mod pipeline;
 mod policy;
+mod rollout;
 mod sync;
 mod tenant_policy;
 
@@ -23,6 +24,7 @@ pub use kind::*;
 pub use mesh::*;
 pub use pipeline::*;
 pub use policy::*;
+pub use rollout::*;
 pub use sync::*;
 pub use tenant_policy::*;
 

@@ -3,7 +3,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::{DeliveryStatus, RolloutSpec, RolloutStatus, is_default};
 
 /// A telemetry configuration, and the collectors that should run it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,6 +18,9 @@ use super::is_default;
 #[kube(printcolumn(name = "Fleet ID", type_ = "string", json_path = ".status.id"))]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(name = "Reach", type_ = "integer", json_path = ".status.delivery.reach"))]
+#[kube(printcolumn(name = "Failing", type_ = "integer", json_path = ".status.delivery.failing"))]
+#[kube(printcolumn(name = "Rollout", type_ = "string", json_path = ".status.rollout.phase"))]
 pub struct PipelineSpec {
     /// The name in Fleet, unique in the stack. Defaults to metadata.name.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -44,6 +47,9 @@ pub struct PipelineSpec {
     /// Whether deleting this object deletes the pipeline in Fleet. Defaults to the controller's setting.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deletion_policy: Option<DeletionPolicy>,
+    /// Sends each change of contents or matchers to a few collectors first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutSpec>,
 }
 
 fn enabled_by_default() -> bool {
@@ -126,13 +132,19 @@ pub struct PipelineStatus {
     /// Digest of the spec that Fleet has refused, which is not sent again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub refused: String,
+    /// How many collectors get the pipeline, and how many of those fail to load their configuration.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<DeliveryStatus>,
+    /// The rollout that is under way, or that was rolled back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutStatus>,
     /// The last value of the reconcile-requested-at annotation that was acted on.
     #[serde(default, skip_serializing_if = "is_default")]
     pub last_handled_reconcile_at: String,
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: i64,
-    /// Ready and Synced, and Reconciling or Stalled while Ready is False.
+    /// Ready, Synced and Delivered, and Reconciling or Stalled while Ready is False.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

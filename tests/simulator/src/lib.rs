@@ -1,23 +1,27 @@
-//! A stand-in for Grafana Fleet Management, version 1 of its API.
+//! A stand-in for Grafana Fleet Management, with version 1 of its API and the collectors' state of version 2.
 //!
 //! Where Fleet's behaviour is not documented, this takes the harsher answer, and [`Answers`] has the other. It shares no types
 //! with the client, so a misreading of the wire format in one does not hide in the other.
 
+mod agents;
 mod answers;
 mod collectors;
 mod connect;
 mod faults;
 mod format;
+mod matching;
 mod pipelines;
 mod server;
+mod v2;
 
 use std::{
     collections::BTreeMap,
     net::SocketAddr,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
+pub use agents::{Agent, Report};
 pub use answers::Answers;
 pub use collectors::Collector;
 pub use faults::{Effect, Fault};
@@ -42,6 +46,14 @@ pub struct Settings {
     pub max_pipelines: usize,
     /// Whether a bulk operation can name a key with a dot or a slash.
     pub odd_keys_in_paths: bool,
+    /// Whether it serves version 2.
+    pub serves_v2: bool,
+    /// How far its clock is ahead of ours, where it stamps check-ins.
+    pub clock_offset: jiff::SignedDuration,
+    /// A collector cannot load a configuration that has this text.
+    pub fails_on: Option<String>,
+    /// A collector that is served this text never polls again.
+    pub hangs_on: Option<String>,
     /// What it does where Fleet is not documented.
     pub answers: Answers,
 }
@@ -58,6 +70,10 @@ impl Default for Settings {
             max_bulk: 1000,
             max_pipelines: 10_000,
             odd_keys_in_paths: true,
+            serves_v2: true,
+            clock_offset: jiff::SignedDuration::ZERO,
+            fails_on: None,
+            hangs_on: None,
             answers: Answers::default(),
         }
     }
@@ -66,7 +82,7 @@ impl Default for Settings {
 /// One call that reached the stack, refused or not.
 #[derive(Clone, Debug)]
 pub struct Call {
-    /// The method, such as `ListPipelines`.
+    /// The method, such as `ListPipelines`. One of version 2 ends in `V2`.
     pub method: String,
     /// When it arrived.
     pub at: Instant,
@@ -90,6 +106,8 @@ pub struct Stack {
     pub pipelines: BTreeMap<u64, Pipeline>,
     /// The collectors, by ID.
     pub collectors: BTreeMap<String, Collector>,
+    /// The programs behind those that have polled.
+    pub agents: BTreeMap<String, Agent>,
     /// The calls so far.
     pub calls: Vec<Call>,
     /// What goes wrong; the first that fits a call applies.
@@ -118,7 +136,7 @@ pub struct Simulator {
     /// Where it listens.
     pub address: SocketAddr,
     stack: Shared,
-    _server: tokio::task::JoinSet<std::io::Result<()>>,
+    tasks: tokio::task::JoinSet<std::io::Result<()>>,
 }
 
 #[derive(Clone, Debug)]
@@ -140,7 +158,21 @@ impl Simulator {
         );
         let mut server = tokio::task::JoinSet::new();
         server.spawn(axum::serve(listener, server::routes(stack.clone())).into_future());
-        Ok(Self { address, stack, _server: server })
+        Ok(Self { address, stack, tasks: server })
+    }
+
+    /// From now on each collector polls once in every `period`, and not all at once.
+    pub fn poll_every(&mut self, period: Duration) {
+        const SHARES: u32 = 10;
+        let stack = self.stack.clone();
+        self.tasks.spawn(async move {
+            let mut ticks = tokio::time::interval(period / SHARES);
+            for share in (0..SHARES).cycle() {
+                ticks.tick().await;
+                stack.lock().poll(share as usize, SHARES as usize);
+            }
+            Ok(())
+        });
     }
 
     /// The base URL.

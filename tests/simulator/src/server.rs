@@ -1,4 +1,4 @@
-//! HTTP: authentication, the rate limit and faults, in front of the two services.
+//! HTTP: authentication, the rate limit and faults, in front of the services.
 
 use std::time::Instant;
 
@@ -32,6 +32,7 @@ async fn serve(
 ) -> Response {
     let response = {
         let mut stack = stack.lock();
+        let method = if service.contains(".v2.") { method + "V2" } else { method };
         let mut call = Call { method, at: Instant::now(), status: 0 };
         let response = stack.respond(&service, &call, &headers, &body);
         call.status = response.as_ref().map_or(0, |response| response.status().as_u16());
@@ -73,6 +74,7 @@ impl Stack {
                     self.pipeline_call(&call.method, body).map(|answer| answer.to_string())
                 }
                 "collector.v1.CollectorService" => self.collector_call(&call.method, body),
+                "collector.v2.CollectorService" => self.v2_call(call.method.trim_end_matches("V2"), body),
                 _ => Err(Refusal("unimplemented", format!("{service} is not simulated"))),
             }),
         };

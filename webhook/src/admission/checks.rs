@@ -22,7 +22,11 @@ pub(super) fn check(request: &Request, spec: &Spec, facts: &Facts, findings: &mu
                 findings.report(
                     "attribute-limits",
                     field_path(field, key),
-                    format!("Fleet would refuse this attribute: {why}"),
+                    if attributes::is_mark(key) {
+                        why.into()
+                    } else {
+                        format!("Fleet would refuse this attribute: {why}")
+                    },
                 );
             }
         }

@@ -3,12 +3,19 @@
 mod checks;
 mod matchers;
 mod request;
+mod rollout;
 mod spec;
 mod sync_source;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use fleet_shared::{budget, matchers::Matcher, mesh::Layout, resources::keys, text::field_path};
+use fleet_shared::{
+    budget,
+    matchers::Matcher,
+    mesh::Layout,
+    resources::{Kind, keys},
+    text::field_path,
+};
 pub use request::{Change, Operation, Request, User, annotation, is_mirror};
 use serde_json::{Value, json};
 pub use spec::Spec;
@@ -80,6 +87,9 @@ fn judge(request: &Request, facts: &Facts, overrides: &Overrides) -> Vec<Finding
             );
         }
     }
+    if request.kind == Kind::Pipeline {
+        rollout::decisions(request, &mut findings);
+    }
     if change == Change::Substance {
         match Spec::of(request.kind, &request.object) {
             Ok(spec) => judge_object(request, &spec, facts, &mut findings),
@@ -103,6 +113,9 @@ fn judge_object(request: &Request, spec: &Spec, facts: &Facts, findings: &mut Fi
         false => parse(request, spec, facts, findings),
     };
     checks::check(request, spec, facts, findings);
+    if let (Spec::Pipeline(pipeline), false) = (spec, mirror) {
+        rollout::check(pipeline, &contents, findings);
+    }
 
     let derive = |name: &str| match (name, &contents) {
         ("request", _) => Some(request.view()),

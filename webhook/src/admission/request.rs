@@ -58,7 +58,7 @@ pub struct Request {
 pub enum Change {
     /// Neither the spec nor a steering annotation, so a finalizer can always come off.
     Nothing,
-    /// A deletion, a change of who may delete the object, or only `paused`, `deletionPolicy` or `enabled: false`. Tenancy alone has a say.
+    /// A deletion, a change of who may delete the object, a decision on a rollout, or only `paused`, `deletionPolicy` or `enabled: false`. Tenancy alone has a say.
     Lifecycle,
     /// Anything else.
     Substance,
@@ -97,7 +97,9 @@ impl Request {
             {
                 Change::Substance
             }
-            Operation::Update if old == new && self.may_lead_to_deletion() => Change::Lifecycle,
+            Operation::Update if old == new && (self.may_lead_to_deletion() || self.decides_on_rollout()) => {
+                Change::Lifecycle
+            }
             Operation::Update if old == new => Change::Nothing,
             Operation::Update => {
                 let mut fields = [old, new].into_iter().filter_map(Value::as_object).flat_map(|spec| spec.keys());
@@ -122,6 +124,10 @@ impl Request {
         (has_owners && old["ownerReferences"] != new["ownerReferences"])
             || keys::OWNING_LABELS.iter().any(|key| differs("labels", key))
             || keys::OWNING_ANNOTATIONS.iter().any(|key| differs("annotations", key))
+    }
+
+    fn decides_on_rollout(&self) -> bool {
+        keys::ROLLOUT_DECISIONS.iter().any(|key| annotation(&self.object, key) != annotation(&self.old_object, key))
     }
 
     /// Whether this is a discovery that deletes the objects of what has left Fleet.

@@ -235,6 +235,28 @@
   about: >-
     A component type was removed from the Collector, or is one slip away from a known one.
 
+- id: rollout
+  kinds: [Pipeline]
+  action: deny
+  about: >-
+    A duration, matcher, percentage or check of `spec.rollout` is not valid, or the Pipeline has no matcher or contents of
+    over 900 KiB.
+
+- id: rollout-export
+  kinds: [Pipeline]
+  action: deny
+  about: A Pipeline with `spec.rollout` has an `export` block, which its canary would offer under another name.
+
+- id: rollout-rereads
+  kinds: [Pipeline]
+  action: warn
+  about: A Pipeline with `spec.rollout` keeps positions in logs, so its canaries read those logs again.
+
+- id: rollout-decision
+  kinds: [Pipeline]
+  action: warn
+  about: An annotation that decides on a rollout does not name the object's generation, and so has no effect.
+
 - id: duplicate-name
   kinds: [Pipeline]
   action: warn
@@ -301,7 +323,7 @@
   about: The Secret has no name or is in another namespace, or an SQL source has none.
 
 - id: source-address
-  kinds: [ExternalAttributeSync]
+  kinds: [Pipeline, ExternalAttributeSync]
   action: deny
   about: >-
     The URL names a loopback, link-local, private or cluster-internal host. The chart makes this a warning when

@@ -24,9 +24,9 @@ fn save(claims: &mut Claims, failure: Option<&str>) -> Vec<Stored> {
     let later = Instant::now() + LONGEST_BACKOFF;
     let Some(Errand::Save(writes)) = claims.next_errand(later, false) else { panic!("nothing is to be saved") };
     let written =
-        |write: &PageWrite| Written { name: write.name.clone(), version: None, failure: failure.map(Into::into) };
+        |write: &MapWrite| Written { name: write.name.clone(), version: None, failure: failure.map(Into::into) };
     claims.finish(Outcome::Saved(writes.iter().map(written).collect()), Instant::now());
-    let kept = |write: PageWrite| Some(Stored { name: write.name, version: "1".into(), data: write.data? });
+    let kept = |write: MapWrite| Some(Stored { name: write.name, version: "1".into(), data: write.data? });
     writes.into_iter().filter_map(kept).collect()
 }
 

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::findings::Findings;
 use crate::{
+    commands::listing::patiently,
     flags::Flags,
-    fleet::{Fault, Fleet, FleetError, budget::Lane},
+    fleet::{Filter, Fleet, FleetError},
 };
 
 /// A stack, called in plain JSON, since the point is to see exactly what it says.
@@ -17,18 +18,11 @@ pub(super) struct Stack {
 }
 
 impl Stack {
-    /// The controller may be using up the rate limit, so a 429 is waited out.
     pub(super) async fn call(&self, method: &str, request: Value) -> Result<Value, FleetError> {
         let service =
             if method.contains("Pipeline") { "pipeline.v1.PipelineService" } else { "collector.v1.CollectorService" };
-        let (procedure, mut attempts) = (format!("/{service}/{method}"), 0);
-        loop {
-            attempts += 1;
-            match self.fleet.write(self.fleet.budget.turn(Lane::Edit).await, &procedure, &request).await {
-                Err(error) if error.fault == Fault::RateLimited && attempts < 10 => {}
-                answer => return answer,
-            }
-        }
+        let procedure = format!("/{service}/{method}");
+        patiently(&self.fleet, |turn| self.fleet.write(turn, &procedure, &request)).await
     }
 
     /// A pipeline that is off, and that no collector would match if it were on.
@@ -70,6 +64,16 @@ pub(super) async fn check(flags: &Flags, findings: &mut Findings) -> Option<Stac
         .map(|list| format!("the stack has {}", counted(list["pipelines"].as_array().map_or(0, Vec::len), "pipeline")));
     if !findings.check("URL", reached) || !findings.check("read scope", read.map_err(|error| scope(error, "read"))) {
         return None;
+    }
+    match patiently(&stack.fleet, |turn| stack.fleet.list_health(turn, &Filter::Unhealthy, "")).await {
+        Ok(_) => _ = findings.check("version 2", Ok("Fleet tells whether collectors load their configuration".into())),
+        Err(error) if error.lacks_v2() => {
+            findings.note(
+                "version 2",
+                "the stack does not serve it, so Delivered is Unknown and rollouts wait to be promoted by hand",
+            );
+        }
+        Err(error) => _ = findings.check("version 2", Err(error.to_string())),
     }
     let written = stack.validate(stack.pipeline()).await.map(|_| "Fleet would take a pipeline; none was stored".into());
     findings.check("write scope", written.map_err(|error| scope(error, "write"))).then_some(stack)

@@ -1,0 +1,127 @@
+//! What `plan` and `explain` say of rollouts.
+
+use std::sync::Arc;
+
+use fleet_shared::{matchers::Matcher, rollout::Step, text::counted};
+use serde::Serialize;
+
+use super::reach::Pairs;
+use crate::{
+    fleet::{Audience, RemoteCollector, RemotePipeline, snapshot::Items},
+    pipelines::{compare, plan::Objects},
+};
+
+/// A change that would go out in steps.
+#[derive(Debug, Serialize)]
+pub(super) struct PlannedRollout {
+    pub(super) pipeline: String,
+    pub(super) steps: Vec<PlannedStep>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PlannedStep {
+    percent: usize,
+    matchers: Vec<String>,
+    /// The collectors that it draws from, and how many of them it would reach.
+    population: usize,
+    collectors: usize,
+    hold_seconds: u64,
+    approval: bool,
+}
+
+/// A step in a few words.
+pub(super) fn describe(step: &Step) -> String {
+    PlannedStep::of(step, 0).terms()
+}
+
+impl PlannedStep {
+    fn of(step: &Step, population: usize) -> Self {
+        Self {
+            percent: step.percent,
+            matchers: step.matchers.iter().map(Matcher::to_string).collect(),
+            population,
+            collectors: step.size(population),
+            hold_seconds: step.hold.as_secs(),
+            approval: step.needs_approval,
+        }
+    }
+
+    fn terms(&self) -> String {
+        let mut words = format!("{}%", self.percent);
+        if !self.matchers.is_empty() {
+            words += &format!(" of {}", self.matchers.join(", "));
+        }
+        if self.hold_seconds > 0 {
+            words += &format!(", hold {:#}", jiff::SignedDuration::from_secs(self.hold_seconds as i64));
+        }
+        if self.approval {
+            words += ", then approval";
+        }
+        words
+    }
+
+    pub(super) fn line(&self) -> String {
+        format!("{} of {} ({})", self.collectors, counted(self.population, "collector"), self.terms())
+    }
+}
+
+/// Fleet's pipelines as they would be without the rollouts that are under way.
+pub(super) fn at_rest(mut pipelines: Items<RemotePipeline>) -> Items<RemotePipeline> {
+    pipelines.retain(|_, pipeline| !pipeline.is_canary());
+    for pipeline in pipelines.values_mut().filter(|pipeline| pipeline.mark().is_some()) {
+        *pipeline = Arc::new(pipeline.without_mark());
+    }
+    pipelines
+}
+
+/// The steps of each change in `pairs` that would be rolled out.
+pub(super) fn planned(
+    objects: &Objects,
+    pairs: &Pairs<'_>,
+    collectors: &Items<RemoteCollector>,
+) -> Vec<PlannedRollout> {
+    let mut rollouts = Vec::new();
+    for (name, [old, new]) in pairs {
+        let Some(new) = new else { continue };
+        let Some(object) = new.stamp().and_then(|stamp| objects.get(&stamp.key())) else { continue };
+        let Some(Ok(schedule)) = object.rollout.as_ref().map(|wish| &wish.schedule) else { continue };
+        // In a rename, collectors have the pipeline of the old name.
+        let renamed = pairs.values().filter(|[_, after]| after.is_none()).find_map(|[before, _]| {
+            before.filter(|before| before.stamp().is_some_and(|stamp| stamp.key() == object.meta.key))
+        });
+        let old = old.or(renamed);
+        let is_same = |old: &Arc<RemotePipeline>| {
+            !compare::call_for_rollout(&compare::fields(new, old, compare::same_contents(new, old)))
+        };
+        if old.is_some_and(is_same) {
+            continue;
+        }
+
+        let audiences: Vec<_> = old.into_iter().chain([*new]).map(|pipeline| Audience::of(pipeline)).collect();
+        let is_reached = |collector: &&Arc<RemoteCollector>| {
+            collector.marked_inactive_at.is_none() && audiences.iter().any(|audience| audience.includes(collector))
+        };
+        let reached: Vec<_> = collectors.values().filter(is_reached).collect();
+        let plan = |step: &Step| {
+            PlannedStep::of(step, reached.iter().filter(|collector| collector.satisfies(&step.matchers)).count())
+        };
+        rollouts.push(PlannedRollout { pipeline: (*name).into(), steps: schedule.steps.iter().map(plan).collect() });
+    }
+    rollouts
+}
+
+/// One line for each rollout that concerns a collector.
+pub(super) fn of_collector(collector: &RemoteCollector, pipelines: &Items<RemotePipeline>) -> Vec<String> {
+    let mut lines = Vec::new();
+    for canary in pipelines.values().filter(|pipeline| pipeline.is_canary()) {
+        let (Some(mark), Some(stamp)) = (canary.mark(), canary.stamp()) else { continue };
+        let mut versions = pipelines.values().filter(|pipeline| pipeline.mark().as_ref() == Some(&mark));
+        if mark.is_on(collector) {
+            lines.push(format!("  {}: this collector is a canary, and has the new version", stamp.key()));
+        } else if versions.any(|version| Audience::of(&version.without_mark()).includes(collector)) {
+            lines.push(format!("  {}: this collector is no canary, and has the stable version", stamp.key()));
+        }
+    }
+    lines
+}

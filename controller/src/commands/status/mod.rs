@@ -1,0 +1,64 @@
+//! `fleet-controller status`: a Pipeline's rollout, who has which version, and who fails with what.
+
+mod picture;
+mod text;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use fleet_shared::{
+    resources::{Kind, PipelineSpec, PipelineStatus},
+    startup::{self, metrics::Metrics},
+    watch::Key,
+};
+
+use self::picture::{Picture, PipelineResource};
+use super::terminal::Output;
+use crate::{
+    cluster::{Cluster, Object, in_time, words},
+    flags::{Flags, Format, StatusOptions},
+    fleet::Fleet,
+};
+
+/// Each picture costs calls that the controller could use, so one is made only this often, or when the status changes.
+const REFRESH: Duration = Duration::from_secs(30);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+pub(super) async fn run(options: &StatusOptions, flags: &Flags, fleet: &Fleet) -> Result<Output> {
+    let cluster = flags.cluster(&Metrics::default()).await?;
+    let key = match options.pipeline.split_once('/') {
+        Some((namespace, name)) => Key::new(namespace, name),
+        None => Key::new(&flags.own_namespace(&cluster), &options.pipeline),
+    };
+    loop {
+        let object = read(&cluster, &key).await?;
+        let picture = Picture::take(&object, fleet).await?;
+        let text = match options.format {
+            Format::Text => picture.to_string(),
+            Format::Json if options.watch => serde_json::to_string(&picture)? + "\n",
+            Format::Json => serde_json::to_string_pretty(&picture)? + "\n",
+        };
+        if !options.watch || picture.is_ready || picture.is_stalled {
+            return Ok((text, picture.is_stalled.into()));
+        }
+        let gap = if matches!(options.format, Format::Text) { "\n" } else { "" };
+        startup::print(&(text + gap))?;
+        if let Ok(changed) = tokio::time::timeout(REFRESH, until_changed(&cluster, &object)).await {
+            changed?;
+        }
+    }
+}
+
+async fn read(cluster: &Cluster, key: &Key) -> Result<PipelineResource> {
+    let stored = in_time(cluster.api(Kind::Pipeline, &key.namespace).get(&key.name)).await;
+    let stored = stored.map_err(|error| anyhow!("cannot read the Pipeline {key}: {}", words(&error)))?;
+    let object = Object::<PipelineSpec, PipelineStatus>::read(key.clone(), &stored).ok();
+    object.with_context(|| format!("the Pipeline {key} does not have the shape of its kind"))
+}
+
+async fn until_changed(cluster: &Cluster, before: &PipelineResource) -> Result<()> {
+    while read(cluster, &before.meta.key).await?.meta.version == before.meta.version {
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+    Ok(())
+}

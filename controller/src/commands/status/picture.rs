@@ -1,0 +1,152 @@
+//! One Pipeline as the cluster and Fleet show it now. This is the command's JSON.
+
+use anyhow::Result;
+use fleet_shared::{
+    conditions::{self, READY, STALLED},
+    resources::{LoadError, PipelineSpec, PipelineStatus, RolloutPhase, RolloutStatus},
+    rollout::Schedule,
+};
+use serde::Serialize;
+
+use crate::{
+    cluster::Object,
+    commands::{
+        listing::{list, patiently},
+        rollouts::describe,
+    },
+    delivery::{Census, count_failures},
+    fleet::{Audience, Filter, Fleet, Mark, RemoteCollector, RemotePipeline, Scan},
+    interned::Text,
+};
+
+/// How many IDs are given for each version.
+const SAMPLE: usize = 10;
+
+pub(super) type PipelineResource = Object<PipelineSpec, PipelineStatus>;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Picture {
+    pub(super) pipeline: String,
+    pub(super) generation: i64,
+    #[serde(rename = "ready")]
+    pub(super) is_ready: bool,
+    #[serde(rename = "stalled")]
+    pub(super) is_stalled: bool,
+    pub(super) reason: String,
+    pub(super) message: String,
+    pub(super) rollout: Option<RolloutStatus>,
+    pub(super) steps: Vec<StepLine>,
+    pub(super) versions: Vec<VersionLine>,
+    /// Why more collectors may be failing than are shown.
+    pub(super) blind_spot: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct StepLine {
+    pub(super) terms: String,
+    /// `passed`, `current`, `failed` or `pending`; empty outside a rollout.
+    pub(super) state: &'static str,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct VersionLine {
+    /// `stable` or `canary`.
+    pub(super) role: &'static str,
+    pub(super) name: String,
+    pub(super) generation: Option<i64>,
+    pub(super) reach: usize,
+    #[serde(rename = "sampleIDs")]
+    pub(super) sample_ids: Vec<Text>,
+    pub(super) failing: usize,
+    pub(super) errors: Vec<LoadError>,
+}
+
+/// A census that also keeps the first IDs of each pipeline.
+struct Roll {
+    census: Census,
+    samples: Vec<(Audience, Vec<Text>)>,
+}
+
+impl Scan for Roll {
+    fn see(&mut self, collector: &RemoteCollector) {
+        self.census.see(collector);
+        for (audience, ids) in &mut self.samples {
+            if ids.len() < SAMPLE && collector.marked_inactive_at.is_none() && audience.includes(collector) {
+                ids.push(collector.id.clone());
+            }
+        }
+    }
+}
+
+impl Picture {
+    pub(super) async fn take(object: &PipelineResource, fleet: &Fleet) -> Result<Self> {
+        let Object { meta, spec, status, .. } = object;
+        let current = |kind| {
+            conditions::find(&status.conditions, kind)
+                .filter(|found| found.observed_generation == Some(meta.generation))
+        };
+        let (versions, blind_spot) = versions(status, fleet).await?;
+        let schedule = spec.rollout.as_ref().and_then(|rollout| Schedule::parse(rollout).ok());
+        let steps = schedule.iter().flat_map(|schedule| &schedule.steps).zip(1..);
+        Ok(Self {
+            pipeline: meta.key.to_string(),
+            generation: meta.generation,
+            is_ready: conditions::is_ready(&status.conditions, meta.generation),
+            is_stalled: current(STALLED).is_some(),
+            reason: current(READY).map_or("Pending".into(), |ready| ready.reason.clone()),
+            message: current(READY)
+                .map_or("no status is about this generation yet".into(), |ready| ready.message.clone()),
+            rollout: status.rollout.clone(),
+            steps: steps
+                .map(|(step, number)| StepLine { terms: describe(step), state: state(number, status) })
+                .collect(),
+            versions,
+            blind_spot,
+        })
+    }
+}
+
+fn state(number: i32, status: &PipelineStatus) -> &'static str {
+    let Some(rollout) = status.rollout.as_ref().filter(|rollout| rollout.step > 0) else { return "" };
+    match rollout.phase {
+        _ if number < rollout.step => "passed",
+        _ if number > rollout.step => "pending",
+        RolloutPhase::RollingBack | RolloutPhase::RolledBack => "failed",
+        _ => "current",
+    }
+}
+
+async fn versions(status: &PipelineStatus, fleet: &Fleet) -> Result<(Vec<VersionLine>, Option<String>)> {
+    let mark = status.rollout.as_ref().and_then(|rollout| Mark::of_key(&rollout.mark));
+    let is_its = |pipeline: &RemotePipeline| *pipeline.id == status.id || (mark.is_some() && pipeline.mark() == mark);
+    let listed = list::<RemotePipeline>(fleet).await?;
+    let mut pipelines: Vec<&RemotePipeline> = listed.values().map(|pipeline| &**pipeline).collect();
+    pipelines.retain(|pipeline| is_its(pipeline));
+    pipelines.sort_by_key(|pipeline| pipeline.is_canary());
+
+    let roll = || Roll {
+        census: Census::of(pipelines.iter().copied()),
+        samples: pipelines.iter().map(|pipeline| (Audience::of(pipeline), Vec::new())).collect(),
+    };
+    let Roll { mut census, samples } = patiently(fleet, |turn| fleet.scan_collectors(turn, roll())).await?;
+    let read = async |token: String| patiently(fleet, |turn| fleet.list_health(turn, &Filter::Unhealthy, &token)).await;
+    if let Err(error) = count_failures(&mut census, read).await {
+        census.blind_spot = Some(error.why_health_is_unknown());
+    }
+
+    let line = |(pipeline, (_, sample_ids)): (&&RemotePipeline, (Audience, Vec<Text>))| {
+        let figures = census.sum([&pipeline.id]).unwrap_or_default();
+        VersionLine {
+            role: if pipeline.is_canary() { "canary" } else { "stable" },
+            name: pipeline.name.clone(),
+            generation: pipeline.provenance().map(|provenance| provenance.generation).filter(|known| *known > 0),
+            reach: figures.reach,
+            sample_ids,
+            failing: figures.failing,
+            errors: figures.commonest_errors(),
+        }
+    };
+    Ok((pipelines.iter().zip(samples).map(line).collect(), census.blind_spot.clone()))
+}

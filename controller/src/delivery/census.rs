@@ -1,0 +1,178 @@
+//! Counts the collectors of every pipeline in one pass.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+};
+
+use fleet_shared::{
+    matchers::{Matcher, Operator},
+    resources::LoadError,
+};
+
+use crate::{
+    fleet::{Audience, Health, Load, RemoteCollector, RemotePipeline, Scan},
+    interned::Text,
+};
+
+/// Errors that have a host's name in them all differ. Those beyond this many only count as failures.
+const MOST_ERRORS: usize = 50;
+const SHOWN_ERRORS: usize = 3;
+
+/// What is known of the collectors of one pipeline.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Figures {
+    pub(crate) reach: usize,
+    pub(crate) failing: usize,
+    /// How often each error occurs, and the first ID that has it.
+    errors: BTreeMap<Text, (usize, Text)>,
+}
+
+impl Figures {
+    pub(crate) fn add_failure(&mut self, id: &Text, error: &Text) {
+        self.failing += 1;
+        self.add_error(error, 1, id);
+    }
+
+    fn add_error(&mut self, error: &Text, count: usize, sample: &Text) {
+        if self.errors.len() < MOST_ERRORS || self.errors.contains_key(error) {
+            self.errors.entry(error.clone()).or_insert_with(|| (0, sample.clone())).0 += count;
+        }
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.reach += other.reach;
+        self.failing += other.failing;
+        for (error, (count, sample)) in &other.errors {
+            self.add_error(error, *count, sample);
+        }
+    }
+
+    pub(crate) fn commonest_errors(&self) -> Vec<LoadError> {
+        let mut errors = Vec::new();
+        for (error, (count, sample)) in &self.errors {
+            errors.push(LoadError { message: error.to_string(), count: *count as i32, sample_id: sample.to_string() });
+        }
+        errors.sort_by_key(|error| Reverse(error.count));
+        errors.truncate(SHOWN_ERRORS);
+        errors
+    }
+}
+
+/// The figures of some pipelines. Numbers are places in `audiences`.
+#[derive(Debug, Default)]
+pub(crate) struct Census {
+    places: HashMap<Text, usize>,
+    audiences: Vec<Audience>,
+    figures: Vec<Figures>,
+    /// Pipelines by an attribute and the value that it must have, so that not each is tried on every collector.
+    by_value: HashMap<String, HashMap<String, Vec<usize>>>,
+    others: Vec<usize>,
+    /// Why more collectors may be failing than were counted.
+    pub(crate) blind_spot: Option<String>,
+}
+
+fn equalities(audience: &Audience) -> impl Iterator<Item = (&str, &str)> {
+    let is_equality = |matcher: &&Matcher| matcher.operator() == Operator::Equal;
+    audience.matchers.iter().flatten().filter(is_equality).map(|matcher| (matcher.name(), matcher.value()))
+}
+
+impl Census {
+    pub(crate) fn of<'a>(pipelines: impl IntoIterator<Item = &'a RemotePipeline>) -> Self {
+        let mut census = Self::default();
+        for pipeline in pipelines {
+            census.places.insert(pipeline.id.clone(), census.audiences.len());
+            census.audiences.push(Audience::of(pipeline));
+            census.figures.push(Figures::default());
+        }
+        let mut uses: HashMap<_, usize> = HashMap::new();
+        for pair in census.audiences.iter().flat_map(equalities) {
+            *uses.entry(pair).or_default() += 1;
+        }
+        for (place, audience) in census.audiences.iter().enumerate() {
+            let Some((name, value)) = equalities(audience).min_by_key(|pair| uses[pair]) else {
+                census.others.push(place);
+                continue;
+            };
+            census.by_value.entry(name.into()).or_default().entry(value.into()).or_default().push(place);
+        }
+        census
+    }
+
+    /// Changes the figures of each pipeline that the collector gets.
+    fn count(&mut self, collector: &RemoteCollector, change: impl Fn(&mut Figures)) {
+        if collector.marked_inactive_at.is_some() {
+            return;
+        }
+        let by_value = self.by_value.iter().filter_map(|(name, values)| values.get(collector.effective(name)));
+        for &place in by_value.flatten().chain(&self.others) {
+            if self.audiences[place].includes(collector) {
+                change(&mut self.figures[place]);
+            }
+        }
+    }
+
+    pub(crate) fn see_health(&mut self, Health { collector, load, .. }: &Health) {
+        if let Load::Failed(error) = load {
+            self.count(collector, |figures| figures.add_failure(&collector.id, error));
+        }
+    }
+
+    /// The figures of these pipelines together; `None` if none of them was counted.
+    pub(crate) fn sum<'a>(&self, ids: impl IntoIterator<Item = &'a Text>) -> Option<Figures> {
+        let mut sum: Option<Figures> = None;
+        for place in ids.into_iter().filter_map(|id| self.places.get(id)) {
+            sum.get_or_insert_default().merge(&self.figures[*place]);
+        }
+        sum
+    }
+}
+
+impl Scan for Census {
+    fn see(&mut self, collector: &RemoteCollector) {
+        self.count(collector, |figures| figures.reach += 1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn collector(id: &str, env: &str, extra: Value) -> RemoteCollector {
+        let mut fields = json!({"id": id, "localAttributes": {"env": env}});
+        json_patch::merge(&mut fields, &extra);
+        from_value(fields).unwrap()
+    }
+
+    #[test]
+    fn only_active_collectors_that_get_a_pipeline_count_for_it() {
+        let pipelines = json!([
+            {"id": "prod", "matchers": ["env=prod"]},
+            {"id": "all", "matchers": ["env=~.+"]},
+            {"id": "off", "matchers": ["env=prod"], "enabled": false},
+        ]);
+        let mut census = Census::of(&from_value::<Vec<RemotePipeline>>(pipelines).unwrap());
+        let collectors = [
+            (collector("a", "prod", json!({})), "rare"),
+            (collector("b", "dev", json!({"remoteAttributes": {"env": "prod"}})), "common"),
+            (collector("c", "dev", json!({})), "common"),
+            (collector("inactive", "prod", json!({"markedInactiveAt": "2026-01-01T00:00:00Z"})), "rare"),
+            (collector("disabled", "prod", json!({"enabled": false})), "rare"),
+            (collector("otel", "prod", json!({"collectorType": "COLLECTOR_TYPE_OTEL"})), "rare"),
+        ];
+
+        for (collector, error) in collectors {
+            census.see(&collector);
+            census.see_health(&Health { collector, load: Load::Failed(error.into()), ..Health::default() });
+        }
+
+        let of = |id: &str| census.sum([&id.into()]).map(|figures| (figures.reach, figures.failing));
+        assert_eq!(["prod", "all", "off", "new"].map(of), [Some((2, 2)), Some((3, 3)), Some((0, 0)), None]);
+        assert_eq!(
+            json!(census.sum([&"all".into()]).unwrap().commonest_errors()),
+            json!([{"message": "common", "count": 2, "sampleID": "b"}, {"message": "rare", "count": 1, "sampleID": "a"}])
+        );
+    }
+}

@@ -1,0 +1,11 @@
+//! How many collectors get each pipeline, and how many of those fail to load their configuration.
+//!
+//! `census` counts, `counting` feeds it once each resync, and `shown` decides what a Pipeline's status says.
+
+mod census;
+mod counting;
+mod shown;
+
+pub(crate) use census::{Census, Figures};
+pub(crate) use counting::{Counting, count_failures};
+pub(crate) use shown::Shown;

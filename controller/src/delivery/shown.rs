@@ -1,0 +1,138 @@
+//! What a Pipeline's status says of its delivery, and when that changes.
+
+use std::time::Duration;
+
+use fleet_shared::{
+    conditions::{self, Conditions, DELIVERED},
+    resources::{DeliveryStatus, PipelineStatus},
+};
+use tokio::time::Instant;
+
+use super::Figures;
+use crate::reason::Reason;
+
+/// Collectors come and go all the time, so counts alone are written no more often than this.
+const COUNTS_EVERY: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Verdict {
+    Loaded,
+    Failing,
+    Unknown(String),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Shown {
+    figures: Option<DeliveryStatus>,
+    verdict: Verdict,
+    since: Instant,
+}
+
+impl Shown {
+    /// What a stored status has, if anything.
+    pub(crate) fn stored(status: &PipelineStatus, now: Instant) -> Option<Self> {
+        let condition = conditions::find(&status.conditions, DELIVERED)?;
+        let verdict = match condition.status.as_str() {
+            "True" => Verdict::Loaded,
+            "False" => Verdict::Failing,
+            _ => Verdict::Unknown(condition.message.clone()),
+        };
+        Some(Self { figures: status.delivery.clone(), verdict, since: now })
+    }
+
+    pub(crate) fn counted(figures: &Figures, blind_spot: Option<&str>, now: Instant) -> Self {
+        let verdict = match blind_spot {
+            _ if figures.failing > 0 => Verdict::Failing,
+            Some(why) => Verdict::Unknown(why.into()),
+            None => Verdict::Loaded,
+        };
+        let failing = (!matches!(verdict, Verdict::Unknown(_))).then_some(figures.failing as i32);
+        let figures = DeliveryStatus { reach: figures.reach as i32, failing, errors: figures.commonest_errors() };
+        Self { figures: Some(figures), verdict, since: now }
+    }
+
+    /// Nothing could be counted. The last reach stays.
+    pub(crate) fn uncounted(before: Option<&Self>, why: &str, now: Instant) -> Self {
+        let reach = before.and_then(Self::figures).map(|figures| figures.reach);
+        let figures = reach.map(|reach| DeliveryStatus { reach, ..DeliveryStatus::default() });
+        Self { figures, verdict: Verdict::Unknown(why.into()), since: now }
+    }
+
+    /// The same with counts and IDs only.
+    pub(crate) fn without_texts(mut self) -> Self {
+        for error in self.figures.iter_mut().flat_map(|figures| &mut figures.errors) {
+            error.message.clear();
+        }
+        self
+    }
+
+    /// Whether this is worth a write where the status says `before`.
+    pub(crate) fn replaces(&self, before: &Self) -> bool {
+        let reaches_anyone = |shown: &Self| shown.figures.as_ref().map(|figures| figures.reach > 0);
+        let is_due = self.figures != before.figures && self.since >= before.since + COUNTS_EVERY;
+        self.verdict != before.verdict || reaches_anyone(self) != reaches_anyone(before) || is_due
+    }
+
+    pub(crate) fn figures(&self) -> Option<&DeliveryStatus> {
+        self.figures.as_ref()
+    }
+
+    /// Sets `Delivered`.
+    pub(crate) fn add_to<'a>(&self, conditions: Conditions<'a>) -> Conditions<'a> {
+        let DeliveryStatus { reach, failing, .. } = self.figures.clone().unwrap_or_default();
+        let (status, reason, message) = match &self.verdict {
+            Verdict::Loaded if reach == 0 => ("True", Reason::NoMatch, "no active collector gets this pipeline".into()),
+            Verdict::Loaded => {
+                ("True", Reason::Loaded, "no collector that gets this pipeline reports a failure".into())
+            }
+            Verdict::Failing => {
+                let failing = failing.unwrap_or_default();
+                let count = format!("{failing} of the {reach} collectors that get this pipeline");
+                let message =
+                    format!("{count} cannot load their configuration; any of their pipelines may be the cause");
+                ("False", Reason::LoadFailed, message)
+            }
+            Verdict::Unknown(why) => ("Unknown", Reason::HealthUnknown, why.clone()),
+        };
+        conditions.with_status(DELIVERED, status, reason.name(), &message)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn figures(reach: usize, failing: usize) -> Figures {
+        let mut figures = Figures::default();
+        figures.reach = reach;
+        for _ in 0..failing {
+            figures.add_failure(&"a".into(), &"password = 1".into());
+        }
+        figures
+    }
+
+    #[test]
+    fn a_new_verdict_is_written_at_once_and_counts_alone_after_five_minutes() {
+        let start = Instant::now();
+        let at = |seconds, reach, failing, blind_spot| {
+            Shown::counted(&figures(reach, failing), blind_spot, start + Duration::from_secs(seconds))
+        };
+        let first = at(0, 100, 0, None);
+
+        assert!(at(1, 100, 1, None).replaces(&first));
+        assert!(at(1, 100, 0, Some("no v2")).replaces(&first));
+        assert!(at(1, 0, 0, None).replaces(&first));
+        assert!(!at(299, 101, 0, None).replaces(&first));
+        assert!(at(300, 101, 0, None).replaces(&first));
+        assert!(!at(300, 100, 0, None).replaces(&first));
+    }
+
+    #[test]
+    fn a_blind_spot_is_never_healthy_but_hides_no_failure() {
+        let shown = |failing| Shown::counted(&figures(5, failing), Some("too many"), Instant::now());
+
+        assert_eq!(shown(0).verdict, Verdict::Unknown("too many".into()));
+        assert_eq!(shown(0).figures.unwrap().failing, None);
+        assert_eq!(shown(1).verdict, Verdict::Failing);
+    }
+}
