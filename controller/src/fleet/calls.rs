@@ -164,9 +164,15 @@ impl Fleet {
 
 #[cfg(test)]
 mod tests {
-    use fleet_shared::resources::{CollectorType, ConfigType, SourceType};
+    use clap::{Args, Command, FromArgMatches};
+    use fleet_shared::{
+        resources::{CollectorType, ConfigType, SourceType},
+        startup::metrics::Metrics,
+    };
+    use fleet_simulator::{Settings, Simulator};
 
     use super::*;
+    use crate::fleet::{FleetFlags, Mark};
 
     fn reply(text: &str) -> Answer<Reply> {
         serde_json::from_str::<Reply>(text).unwrap().checked()
@@ -200,5 +206,32 @@ mod tests {
         assert_eq!(read, [(true, Some(ConfigType::OpenTelemetryCollector)), (false, None), (true, None)]);
         assert_eq!(pipelines[0].known_source().unwrap().kind, Some(SourceType::Git));
         assert_eq!(list.collectors.unwrap()[0].program(), CollectorType::Alloy);
+    }
+
+    #[tokio::test]
+    async fn a_whole_collector_that_was_read_before_a_mark_changed_does_not_undo_that() {
+        let settings = Settings { burst: 50, ..Settings::default() };
+        let simulator = Simulator::start(0, settings.clone()).await.unwrap();
+        simulator.stack().register("a", &[]);
+        let folder = tempfile::tempdir().unwrap();
+        let files = [("base-url", simulator.url()), ("username", settings.username), ("password", settings.password)];
+        for (name, text) in files {
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
+        let arguments = ["test", "--fleet-credentials-dir", folder.path().to_str().unwrap()];
+        let matches = FleetFlags::augment_args(Command::new("test")).get_matches_from(arguments);
+        let fleet = Fleet::new(&FleetFlags::from_arg_matches(&matches).unwrap(), &Metrics::default())
+            .unwrap()
+            .writing_while(|| true);
+        let turn = || fleet.budget.turn(Lane::Edit);
+        let mark = Mark::random();
+
+        for (op, marks) in [(mark.setting(), 1), (mark.removal(), 0)] {
+            let read = fleet.get_collector(turn().await, "a").await.unwrap().unwrap();
+            fleet.update_marks(turn().await, &["a".into()], op).await.unwrap();
+            fleet.update_collector(turn().await, &read).await.unwrap();
+
+            assert_eq!(simulator.stack().having(mark.key(), "canary"), marks);
+        }
     }
 }

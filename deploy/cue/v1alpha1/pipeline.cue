@@ -40,6 +40,70 @@ import (
 		// Stops every Fleet call for this object, its deletion included.
 		paused?: bool
 
+		// Sends each change of contents or matchers to a few collectors
+		// first.
+		rollout?: {
+			// Queries that must each return a result at the end of every
+			// step.
+			checks?: list.MaxItems(10) & [...{
+				// What status calls it.
+				name!: strings.MaxRunes(
+					63) & strings.MinRunes(
+					1)
+
+				// The query, and whom to ask.
+				prometheus!: {
+					// PromQL. Between double quotes, $canaries becomes a regular
+					// expression for the canaries' IDs.
+					query!: strings.MaxRunes(
+						8192) & strings.MinRunes(
+						1)
+
+					// A Secret in this namespace with bearer-token, or username and
+					// password, and optionally ca.crt.
+					secretRef?: {
+						// The Secret's name.
+						name!: string
+					}
+
+					// The server's URL, without /api/v1/query.
+					url!: strings.MaxRunes(
+						2048) & strings.MinRunes(
+						1)
+				}
+			}]
+
+			// How long a step waits for its canaries to check in.
+			deadline?: strings.MaxRunes(
+					40)
+
+			// The share of canaries that may fail to load, or stay silent.
+			maxFailedPercent?: int32 & int & <=100.0 & >=0.0
+
+			// The steps, in order. After the last, every collector gets the
+			// new version.
+			steps!: list.MaxItems(20) & [...{
+				// Once the step has passed, wait for the rollout-approve
+				// annotation.
+				approval?: bool
+
+				// The least time that the step lasts, from the move of its
+				// canaries.
+				hold?: strings.MaxRunes(
+					40)
+
+				// Narrows the collectors that this step draws from, as in
+				// region="eu".
+				matchers?: list.MaxItems(20) & [...strings.MaxRunes(
+					200) & strings.MinRunes(
+					1)]
+
+				// The share of the collectors that either version reaches, and
+				// that this step's matchers select.
+				percent!: int32 & int & <=100.0 & >=1.0
+			}] & [_, ...]
+		}
+
 		// Where the pipeline comes from. The type Grafana makes the
 		// object read-only.
 		source?: {
@@ -53,8 +117,8 @@ import (
 
 	// What the controller knows of the pipeline in Fleet.
 	status?: {
-		// Ready and Synced, and Reconciling or Stalled while Ready is
-		// False.
+		// Ready, Synced and Delivered, and Reconciling or Stalled while
+		// Ready is False.
 		conditions?: [...{
 			// lastTransitionTime is the last time the condition transitioned
 			// from one status to another. This should be when the underlying
@@ -92,6 +156,30 @@ import (
 		// When Fleet created the pipeline.
 		createdAt?: time.Time
 
+		// How many collectors get the pipeline, and how many of those
+		// fail to load their configuration.
+		delivery?: {
+			// The commonest errors.
+			errors?: [...{
+				// How many collectors report it.
+				count!: int32 & int
+
+				// Its start. It is left out where tenancy is enforced, because it
+				// can quote any pipeline.
+				message?: string
+
+				// One of them.
+				sampleID!: string
+			}]
+
+			// How many of them failed to load their configuration, of which
+			// this pipeline is one part. Absent if not known.
+			failing?: int32 & int
+
+			// How many active collectors get the pipeline.
+			reach?: int32 & int
+		}
+
 		// Fleet's ID of the pipeline.
 		id?: string
 
@@ -124,6 +212,28 @@ import (
 
 		// Not set: Fleet's pipelines carry no revision.
 		revisionId?: string
+
+		// The rollout that is under way, or that was rolled back.
+		rollout?: {
+			// How many collectors are marked.
+			canaries?: int32 & int
+
+			// How many have failed to.
+			failed?: int32 & int
+
+			// How many of them have loaded their configuration since.
+			loaded?: int32 & int
+
+			// The remote attribute that marks the canaries.
+			mark?: string
+
+			// What it is doing.
+			phase!: "Progressing" | "AwaitingApproval" | "Promoting" | "RollingBack" | "RolledBack"
+
+			// The present step, or the one that was rolled back, counted from
+			// 1.
+			step?: int32 & int
+		}
 
 		// The source as Fleet reports it.
 		source?: {

@@ -42,6 +42,15 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.delivery.reach
+      name: Reach
+      type: integer
+    - jsonPath: .status.delivery.failing
+      name: Failing
+      type: integer
+    - jsonPath: .status.rollout.phase
+      name: Rollout
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -86,6 +95,104 @@ spec:
                 default: false
                 description: Stops every Fleet call for this object, its deletion included.
                 type: boolean
+              rollout:
+                description: Sends each change of contents or matchers to a few collectors first.
+                properties:
+                  checks:
+                    description: Queries that must each return a result at the end of every step.
+                    items:
+                      description: A question whose answer decides on a step.
+                      properties:
+                        name:
+                          description: What status calls it.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        prometheus:
+                          description: The query, and whom to ask.
+                          properties:
+                            query:
+                              description: >-
+                                PromQL. Between double quotes, $canaries becomes a regular expression for the
+                                canaries' IDs.
+                              maxLength: 8192
+                              minLength: 1
+                              type: string
+                            secretRef:
+                              description: >-
+                                A Secret in this namespace with bearer-token, or username and password, and
+                                optionally ca.crt.
+                              properties:
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            url:
+                              description: The server's URL, without /api/v1/query.
+                              maxLength: 2048
+                              minLength: 1
+                              type: string
+                          required:
+                          - query
+                          - url
+                          type: object
+                      required:
+                      - name
+                      - prometheus
+                      type: object
+                    maxItems: 10
+                    type: array
+                  deadline:
+                    default: 15m
+                    description: How long a step waits for its canaries to check in.
+                    maxLength: 40
+                    type: string
+                  maxFailedPercent:
+                    default: 0
+                    description: The share of canaries that may fail to load, or stay silent.
+                    format: int32
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  steps:
+                    description: The steps, in order. After the last, every collector gets the new version.
+                    items:
+                      description: One step of a rollout.
+                      properties:
+                        approval:
+                          description: Once the step has passed, wait for the rollout-approve annotation.
+                          type: boolean
+                        hold:
+                          description: The least time that the step lasts, from the move of its canaries.
+                          maxLength: 40
+                          type: string
+                        matchers:
+                          description: Narrows the collectors that this step draws from, as in region="eu".
+                          items:
+                            maxLength: 200
+                            minLength: 1
+                            type: string
+                          maxItems: 20
+                          type: array
+                        percent:
+                          description: >-
+                            The share of the collectors that either version reaches, and that this step's
+                            matchers select.
+                          format: int32
+                          maximum: 100
+                          minimum: 1
+                          type: integer
+                      required:
+                      - percent
+                      type: object
+                    maxItems: 20
+                    minItems: 1
+                    type: array
+                required:
+                - steps
+                type: object
               source:
                 description: Where the pipeline comes from. The type Grafana makes the object read-only.
                 properties:
@@ -111,7 +218,7 @@ spec:
             description: What the controller knows of the pipeline in Fleet.
             properties:
               conditions:
-                description: Ready and Synced, and Reconciling or Stalled while Ready is False.
+                description: Ready, Synced and Delivered, and Reconciling or Stalled while Ready is False.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -165,6 +272,45 @@ spec:
                 description: When Fleet created the pipeline.
                 format: date-time
                 type: string
+              delivery:
+                description: >-
+                  How many collectors get the pipeline, and how many of those fail to load their
+                  configuration.
+                properties:
+                  errors:
+                    description: The commonest errors.
+                    items:
+                      description: One error, and the collectors that report it.
+                      properties:
+                        count:
+                          description: How many collectors report it.
+                          format: int32
+                          type: integer
+                        message:
+                          description: >-
+                            Its start. It is left out where tenancy is enforced, because it can quote any
+                            pipeline.
+                          type: string
+                        sampleID:
+                          description: One of them.
+                          type: string
+                      required:
+                      - count
+                      - sampleID
+                      type: object
+                    type: array
+                  failing:
+                    description: >-
+                      How many of them failed to load their configuration, of which this pipeline is
+                      one part. Absent if not known.
+                    format: int32
+                    type: integer
+                  reach:
+                    default: 0
+                    description: How many active collectors get the pipeline.
+                    format: int32
+                    type: integer
+                type: object
               id:
                 description: Fleet's ID of the pipeline.
                 type: string
@@ -203,6 +349,43 @@ spec:
               revisionId:
                 description: "Not set: Fleet's pipelines carry no revision."
                 type: string
+              rollout:
+                description: The rollout that is under way, or that was rolled back.
+                properties:
+                  canaries:
+                    default: 0
+                    description: How many collectors are marked.
+                    format: int32
+                    type: integer
+                  failed:
+                    default: 0
+                    description: How many have failed to.
+                    format: int32
+                    type: integer
+                  loaded:
+                    default: 0
+                    description: How many of them have loaded their configuration since.
+                    format: int32
+                    type: integer
+                  mark:
+                    description: The remote attribute that marks the canaries.
+                    type: string
+                  phase:
+                    description: What it is doing.
+                    enum:
+                    - Progressing
+                    - AwaitingApproval
+                    - Promoting
+                    - RollingBack
+                    - RolledBack
+                    type: string
+                  step:
+                    description: The present step, or the one that was rolled back, counted from 1.
+                    format: int32
+                    type: integer
+                required:
+                - phase
+                type: object
               source:
                 description: The source as Fleet reports it.
                 properties:

@@ -7,6 +7,7 @@ mod discovery;
 mod flood;
 mod pipelines;
 mod planning;
+mod rollout;
 mod webhook;
 
 use std::{path::PathBuf, time::Duration};
@@ -30,6 +31,15 @@ enum Benchmark {
     },
     /// A restart and an edit with 1,000 Pipelines, and memory with 200 large ones
     Pipelines,
+    /// A version that cannot load and a good one, in steps of 1% and 10%
+    Rollout {
+        /// The size of the fleet
+        #[arg(long, default_value_t = 30_000)]
+        collectors: usize,
+        /// How often each collector polls
+        #[arg(long, default_value = "60s", value_parser = fleet_shared::duration::parse)]
+        poll: Duration,
+    },
     /// Policies, syncs, rest and memory
     Attributes {
         /// The sizes of fleet to run
@@ -75,6 +85,7 @@ async fn main() {
         Benchmark::Flood { only } => flood::run(&only).await,
         Benchmark::Pipelines => pipelines::run().await,
         Benchmark::Discovery { collectors } => discovery::run(collectors).await,
+        Benchmark::Rollout { collectors, poll } => rollout::run(collectors, poll).await,
         Benchmark::Brake => brake::run().await,
         Benchmark::Campaign { first, seeds, worlds } => {
             if !campaign::run(first..first + seeds, worlds).await {

@@ -55,9 +55,9 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (setup, interrupted) = (setup(real_fleet)?, fleet_shared::startup::shutdown_signal()?);
     let show = async {
         println!("Building both binaries, then starting etcd, kube-apiserver and the chart.");
-        let world = setup.start().await;
+        let mut world = setup.start().await;
         if !real_fleet {
-            story::tell(&world).await;
+            story::tell(&mut world).await;
         }
         if keep || real_fleet {
             stay(&world, real_fleet).await;

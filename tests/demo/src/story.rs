@@ -1,11 +1,13 @@
 //! What the demo shows. Each step checks what it claims.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fleet_harness::{
     World,
+    api::message,
     objects::{Vary, collector, pipeline, policy},
     process::Ran,
+    rollouts::{BROKEN, rolled_out},
     wait::until_eq,
 };
 use serde_json::json;
@@ -21,7 +23,7 @@ async fn kubectl(world: &World, arguments: &str, input: &str) -> Ran {
     ran
 }
 
-pub(crate) async fn tell(world: &World) {
+pub(crate) async fn tell(world: &mut World) {
     println!("\n1. Pipelines that would not load are refused: a misspelt argument, and metrics sent to Loki.");
     for (sample, reason) in
         [("alloy-argument", "did you mean scrape_interval?"), ("alloy-type", "receiver of Loki logs")]
@@ -67,4 +69,22 @@ pub(crate) async fn tell(world: &World) {
     let planned = world.cli(arguments, &policy("gold", json!({"tier": "glod"})).to_string()).await;
     show(&format!("fleet-controller --cluster-id demo {arguments} < policy-with-a-typo.yaml"), &planned);
     assert!(planned.code == 1 && planned.stdout.contains("1000 lose it"));
+
+    println!("\n6. A version that passes admission, but does not load, stops at 1% and is undone.");
+    world.start_with_stable_version().await;
+    world.run_collectors(Duration::from_secs(2)).await;
+    let broken = rolled_out(BROKEN, json!([{"percent": 1}, {"percent": 20}]));
+    kubectl(world, "apply --server-side --force-conflicts -f -", &broken.to_string()).await.ok();
+    world.api.until(&broken, |found| message(found).contains("waiting for its canaries")).await;
+    status(world).await;
+    world.api.until_unready(&broken, "RolledBack").await;
+    status(world).await;
+    world.assert_at_rest_on("first");
+    let reached = world.fleet.stack().agents.values().filter(|agent| !agent.bad_polls.is_empty()).count();
+    assert_eq!(reached, 10);
+    println!("   It reached {reached} of 1,000 collectors, and all have the stable version again.");
+}
+
+async fn status(world: &World) {
+    show("fleet-controller status default/metrics", &world.cli("status default/metrics", "").await);
 }

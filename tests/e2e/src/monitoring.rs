@@ -3,16 +3,11 @@
 use std::{
     collections::BTreeSet,
     fs,
-    process::Command,
     sync::{Arc, Mutex},
 };
 
 use axum::{body::Bytes, http::Uri};
-use fleet_harness::{
-    pod::account_token,
-    process::{Process, free_port},
-    tools::{tool, workspace},
-};
+use fleet_harness::{pod::account_token, prometheus::Prometheus, tools::workspace};
 
 use crate::prelude::*;
 
@@ -41,6 +36,7 @@ async fn prometheus_scrapes_both_securely_loads_the_rules_and_has_every_metric_t
     world.fleet.stack().faults.push(Fault::on("CreatePipeline", Effect::Refuse("aborted", "once")).times(1));
     world.start_controller(&[]).await;
     world.api.ready(pipeline("a-b")).await;
+    world.api.until(&pipeline("a-b"), |found| found["status"]["delivery"].is_object()).await;
     world
         .cluster
         .kubectl(&format!("create clusterrolebinding scrape --user=bob --clusterrole={RELEASE}-metrics-reader"), "")
@@ -72,24 +68,16 @@ async fn prometheus_scrapes_both_securely_loads_the_rules_and_has_every_metric_t
     let jobs: Vec<_> = ["metrics", "webhook-metrics"].into_iter().zip(pods).map(job).collect();
     let config = json!({"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "rule_files": ["rules.yml"], "scrape_configs": jobs});
     fs::write(world.cluster.path("rules.yml"), rules.to_string()).unwrap();
-    fs::write(world.cluster.path("prometheus.yml"), config.to_string()).unwrap();
-    let (address, mut command) = (format!("127.0.0.1:{}", free_port()), Command::new(tool("prometheus")));
-    command.current_dir(world.cluster.path("")).arg(format!("--web.listen-address={address}"));
-    let mut prometheus = Process::start(&mut command, &world.cluster.path("prometheus.log"));
-    let ask = async |path: &str, query: &str| {
-        let url =
-            reqwest::Url::parse_with_params(&format!("http://{address}/api/v1/{path}"), [("query", query)]).unwrap();
-        Some(web.get(url).send().await.ok()?.json::<Value>().await.ok()?["data"].take())
-    };
+    let mut prometheus = Prometheus::start(&world.cluster, &config);
 
     until("both targets", async || {
-        prometheus.assert_running();
-        ask("query", "sum(up)").await.filter(|data| data["result"][0]["value"][1] == "2")
+        prometheus.process.assert_running();
+        prometheus.ask("query", "sum(up)").await.filter(|data| data["result"][0]["value"][1] == "2")
     })
     .await;
     let alerts = rules["groups"][0]["rules"].as_array().unwrap();
     until_ok("every rule to be evaluated, and none to fire", async || {
-        let loaded = ask("rules", "").await.unwrap()["groups"][0]["rules"].take();
+        let loaded = prometheus.ask("rules", "").await.unwrap()["groups"][0]["rules"].take();
         let quiet = |rule: &&Value| {
             rule["health"] == "ok" && (rule["state"] == "inactive" || rule["labels"]["severity"] == "warning")
         };
@@ -99,9 +87,10 @@ async fn prometheus_scrapes_both_securely_loads_the_rules_and_has_every_metric_t
     let dashboard: Value = serde_json::from_str(dashboard.as_str().unwrap()).unwrap();
     for panel in dashboard["panels"].as_array().unwrap() {
         let query = panel["targets"][0]["expr"].as_str().unwrap().replace("$__rate_interval", "1m");
-        until(&query, async || ask("query", &query).await.filter(|data| data["result"][0].is_object())).await;
+        until(&query, async || prometheus.ask("query", &query).await.filter(|data| data["result"][0].is_object()))
+            .await;
     }
-    let served = ask("label/__name__/values", "").await.unwrap().to_string();
+    let served = prometheus.ask("label/__name__/values", "").await.unwrap().to_string();
     let (served, named) = (metrics_in(&served), format!("{rules} {dashboard}"));
     assert_eq!(metrics_in(&named).difference(&served).collect::<Vec<_>>(), [&""; 0]);
 

@@ -10,6 +10,8 @@ pub mod databases;
 pub mod objects;
 pub mod pod;
 pub mod process;
+pub mod prometheus;
+pub mod rollouts;
 pub mod scenarios;
 pub mod tools;
 pub mod wait;

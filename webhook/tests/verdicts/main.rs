@@ -10,6 +10,7 @@ mod labels;
 mod lint;
 mod otel;
 mod reference;
+mod rollouts;
 mod tenancy;
 mod updates;
 mod warnings;

@@ -9,7 +9,7 @@ use fleet_webhook::{
 };
 use serde_json::{Value, json};
 
-use crate::{creation, verdict};
+use crate::{creation, rollouts::decision, verdict};
 
 fn refusals(mut request: Request) -> Vec<String> {
     let required = ["team=\"a\"", "pool=~\"a-.*\"", "zone!=b"];
@@ -80,5 +80,18 @@ fn each_way_out_of_scope_is_refused() {
         let is_it =
             |finding: &String| [reason, "TenantPolicy a", "[tenancy]"].iter().all(|part| finding.contains(part));
         assert!(found.iter().any(is_it), "wanted {reason:?} in {found:#?}");
+    }
+}
+
+#[test]
+fn a_tenant_decides_only_on_the_rollouts_in_its_scope() {
+    for key in keys::ROLLOUT_DECISIONS {
+        let mut request = decision(key, "4/1");
+        let found = refusals(request.clone()).join("\n");
+        assert!(found.contains("the stored object is outside your scope"), "{key}: {found}");
+
+        request.object["spec"]["matchers"] = json!(["team=a"]);
+        request.old_object["spec"]["matchers"] = json!(["team=a"]);
+        assert_eq!(refusals(request), [""; 0]);
     }
 }

@@ -1,5 +1,7 @@
 //! One Pipeline as the cluster and Fleet show it now. This is the command's JSON.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use fleet_shared::{
     conditions::{self, READY, STALLED},
@@ -58,7 +60,7 @@ pub(super) struct VersionLine {
     pub(super) generation: Option<i64>,
     pub(super) reach: usize,
     #[serde(rename = "sampleIDs")]
-    pub(super) sample_ids: Vec<Text>,
+    pub(super) sample_ids: BTreeSet<Text>,
     pub(super) failing: usize,
     pub(super) errors: Vec<LoadError>,
 }
@@ -66,15 +68,19 @@ pub(super) struct VersionLine {
 /// A census that also keeps the first IDs of each pipeline.
 struct Roll {
     census: Census,
-    samples: Vec<(Audience, Vec<Text>)>,
+    samples: Vec<(Audience, BTreeSet<Text>)>,
 }
 
 impl Scan for Roll {
     fn see(&mut self, collector: &RemoteCollector) {
         self.census.see(collector);
         for (audience, ids) in &mut self.samples {
-            if ids.len() < SAMPLE && collector.marked_inactive_at.is_none() && audience.includes(collector) {
-                ids.push(collector.id.clone());
+            if collector.marked_inactive_at.is_none() && audience.includes(collector) {
+                ids.insert(collector.id.clone());
+            }
+            // Lists come in no set order, and the sample is not to change with it.
+            if ids.len() > SAMPLE {
+                ids.pop_last();
             }
         }
     }
@@ -128,7 +134,7 @@ async fn versions(status: &PipelineStatus, fleet: &Fleet) -> Result<(Vec<Version
 
     let roll = || Roll {
         census: Census::of(pipelines.iter().copied()),
-        samples: pipelines.iter().map(|pipeline| (Audience::of(pipeline), Vec::new())).collect(),
+        samples: pipelines.iter().map(|pipeline| (Audience::of(pipeline), BTreeSet::new())).collect(),
     };
     let Roll { mut census, samples } = patiently(fleet, |turn| fleet.scan_collectors(turn, roll())).await?;
     let read = async |token: String| patiently(fleet, |turn| fleet.list_health(turn, &Filter::Unhealthy, &token)).await;
@@ -136,7 +142,7 @@ async fn versions(status: &PipelineStatus, fleet: &Fleet) -> Result<(Vec<Version
         census.blind_spot = Some(error.why_health_is_unknown());
     }
 
-    let line = |(pipeline, (_, sample_ids)): (&&RemotePipeline, (Audience, Vec<Text>))| {
+    let line = |(pipeline, (_, sample_ids)): (&&RemotePipeline, (Audience, BTreeSet<Text>))| {
         let figures = census.sum([&pipeline.id]).unwrap_or_default();
         VersionLine {
             role: if pipeline.is_canary() { "canary" } else { "stable" },

@@ -1,0 +1,99 @@
+use std::time::{Duration, Instant};
+
+use fleet_harness::{
+    World,
+    api::condition,
+    objects::{Vary, pipeline},
+    rollouts::{BROKEN, rolled_out},
+    simulator::Report,
+    wait::until,
+    world::Setup,
+};
+use serde_json::{Value, json};
+
+use crate::{attributes::register, pipelines::edit_time, row};
+
+pub(crate) async fn run(size: usize, poll: Duration) {
+    println!("\n{size} collectors that poll every {poll:?}\n");
+    let mut world = Setup::production().set("leaderElection.enabled", false).start_without_controller().await;
+    register(&world, size);
+    world.start_controller(&[]).await;
+    world.start_with_stable_version().await;
+    world.api.ready(pipeline("edited").with("spec.matchers", json!(["env=dev"]))).await;
+    world.run_collectors(poll).await;
+
+    let steps = json!([{"percent": 1}, {"percent": 10}]);
+    let mut edits = bad(&world, &steps, size).await;
+    edits.extend(good(&world, &steps).await);
+    edits.sort();
+    let measured =
+        format!("median {:.0?}, worst {:.2?} of {}", edits[edits.len() / 2], edits[edits.len() - 1], edits.len());
+    row("Edits of another Pipeline meanwhile", measured, "at most 2 s");
+    world.api.until(&pipeline("metrics"), |found| condition(found, "Delivered")["status"] == "True").await;
+    let peak = format!("{:.0} MiB", world.controller().process.peak_mib());
+    row("Peak memory, with Pipelines only", peak, "the chart's limit of 256 MiB");
+}
+
+/// Edits another Pipeline every five seconds while `work` lasts. No edit is cut short, so each is one write.
+async fn while_editing<T>(world: &World, work: impl Future<Output = T>) -> (T, Vec<Duration>) {
+    let is_done = std::cell::Cell::new(false);
+    let edit = async {
+        let mut times = Vec::new();
+        while !is_done.get() {
+            times.push(edit_time(world, "edited").await);
+            tokio::time::sleep(Duration::from_secs(5)).await;
+        }
+        times
+    };
+    let work = async {
+        let outcome = work.await;
+        is_done.set(true);
+        outcome
+    };
+    tokio::join!(work, edit)
+}
+
+async fn bad(world: &World, steps: &Value, size: usize) -> Vec<Duration> {
+    let began = Instant::now();
+    let broken = world.api.apply(rolled_out(BROKEN, steps.clone())).await;
+    let watch = async {
+        let has_failed = |report: &Option<Report>| matches!(report, Some(Report::Failed(_)));
+        let any_failure = || world.fleet.stack().agents.values().any(|agent| has_failed(&agent.report));
+        until("a report of failure", async || any_failure().then_some(())).await;
+        world.api.until_unready(&broken, "RolledBack").await;
+    };
+    let ((), edits) = while_editing(world, watch).await;
+    world.assert_at_rest_on("first");
+
+    let stack = world.fleet.stack();
+    let reached = stack.agents.values().filter(|agent| !agent.bad_polls.is_empty()).count();
+    row("Collectors that a version which cannot load has reached", reached, format!("at most {}", size / 100));
+
+    let moves: Vec<_> = stack.calls.iter().filter(|call| call.method == "BulkUpdateCollectors").collect();
+    let (marked, unmarked) = (moves[0].at, moves[moves.len() - 1].at);
+    // A report counts from a collector's second check-in after the baseline, which is read 2 s after the move.
+    let baseline = marked + Duration::from_secs(2);
+    let counting = stack.agents.values().filter_map(|agent| agent.bad_polls.iter().filter(|at| **at > baseline).nth(1));
+    let first = counting.min().expect("a report has counted");
+    row("From the first report that counts until no collector gets it", format!("{:.1?}", unmarked - *first), "15 s");
+    row("The same from the apply", format!("{:.0?}", unmarked - began), "");
+    edits
+}
+
+async fn good(world: &World, steps: &Value) -> Vec<Duration> {
+    let first = world.fleet.stack().calls.len();
+    let began = Instant::now();
+    let promote = async {
+        world.api.ready(rolled_out("second", steps.clone())).await;
+        began.elapsed()
+    };
+    let (took, edits) = while_editing(world, promote).await;
+    world.assert_at_rest_on("second");
+
+    let stack = world.fleet.stack();
+    let calls = &stack.calls[first..];
+    let writes = calls.iter().filter(|call| call.is_write()).count();
+    let measured = format!("{} writes, {} reads, {took:.0?}", writes - edits.len(), calls.len() - writes);
+    row("A good version, until it is Ready", measured, "at most 20 writes");
+    edits
+}
