@@ -78,6 +78,7 @@ pub(crate) enum Reason {
     Promoted,
     Pruned,
     RateLimited,
+    RecordsUnused,
     Recreated,
     Truncated,
     TruncatedConflicts,

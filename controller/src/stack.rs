@@ -5,10 +5,10 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use fleet_shared::{resources::Kind, startup::metrics::Metrics};
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use crate::{
-    attributes,
+    attributes::{self, Link},
     cluster::Cluster,
     context::Context,
     controls::Controls,
@@ -16,7 +16,7 @@ use crate::{
     discovery,
     flags::Flags,
     fleet::{
-        Fleet, RemoteCollector, RemotePipeline,
+        Consent, Fleet, Readers, RemoteCollector, RemotePipeline,
         snapshot::{Item, Snapshot},
     },
     mesh,
@@ -66,9 +66,13 @@ impl Stack {
 
         let mut stack = Self { context, supervisor };
         let fetchers = flags.workers.controller_sync_max_concurrent;
-        let sources = Sources::new(&stack.context.cluster.client, &flags.sources, fetchers);
-        let collectors = stack.start_attributes(flags, &sources);
-        stack.start_pipelines(flags, &sources, collectors.as_deref());
+        let sources = Sources::new(&stack.context.cluster.client, &flags.sources, fetchers)
+            .in_namespace(&stack.context.namespace);
+        let readers = watch::Sender::default();
+        let consent = watch::Sender::default();
+        let link = Link { readers: readers.subscribe(), consent: consent.clone() };
+        let collectors = stack.start_attributes(flags, &sources, link);
+        stack.start_pipelines(flags, &sources, collectors, (readers, consent.subscribe()));
         stack.start_the_rest(flags);
         Ok(stack)
     }
@@ -85,7 +89,20 @@ impl Stack {
         snapshot
     }
 
-    fn start_pipelines(&mut self, flags: &Flags, sources: &Sources, collectors: Option<&Snapshot<RemoteCollector>>) {
+    fn follow_lean(&mut self) -> Arc<Snapshot<RemoteCollector>> {
+        let snapshot = Snapshot::new();
+        let lister = Arc::clone(&snapshot).keep_lean(self.context.fleet.clone(), self.context.resync);
+        self.supervisor.spawn("a lister of Fleet", lister);
+        snapshot
+    }
+
+    fn start_pipelines(
+        &mut self,
+        flags: &Flags,
+        sources: &Sources,
+        collectors: Option<Arc<Snapshot<RemoteCollector>>>,
+        (readers, consent): (watch::Sender<Readers>, watch::Receiver<Consent>),
+    ) {
         let on = &flags.controllers;
         if !on.enable_pipeline_controller && !on.enable_pipeline_discovery_controller {
             return;
@@ -98,7 +115,7 @@ impl Stack {
                     fleet: self.context.fleet.clone(),
                     resync: self.context.resync,
                     pipelines: snapshot.subscribe(),
-                    collectors: collectors.map(Snapshot::subscribe),
+                    collectors: collectors.clone(),
                 };
                 self.supervisor.spawn("the census of collectors", counting.run(results));
             }
@@ -106,8 +123,9 @@ impl Stack {
                 shows_delivery: flags.delivery_status,
                 shows_errors: !on.enable_tenant_policy_enforcement,
                 read_gap: Duration::from_secs_f64(CALLS_FOR_EACH_READ / flags.fleet.rate().max(0.001)),
+                has_attributes: collectors.is_some(),
             };
-            let helpers = pipelines::Helpers { checker: sources.checker(), censuses };
+            let helpers = pipelines::Helpers { checker: sources.checker(), censuses, readers, consent };
             let reconciler = pipelines::run_with(self.context.clone(), Arc::clone(&snapshot), settings, helpers);
             self.supervisor.spawn("the reconciler of Pipelines", reconciler);
         }
@@ -119,15 +137,29 @@ impl Stack {
     }
 
     /// Gives the listing of collectors, if attributes need one.
-    fn start_attributes(&mut self, flags: &Flags, sources: &Sources) -> Option<Arc<Snapshot<RemoteCollector>>> {
+    fn start_attributes(
+        &mut self,
+        flags: &Flags,
+        sources: &Sources,
+        link: Link,
+    ) -> Option<Arc<Snapshot<RemoteCollector>>> {
         let on = &flags.controllers;
-        if !on.enable_collector_controller && !on.enable_policy_controller && !on.enable_external_sync_controller {
+        let has_namespaced =
+            on.enable_collector_controller || on.enable_policy_controller || on.enable_external_sync_controller;
+        if !has_namespaced && !on.enable_cluster_attributes {
             return None;
         }
-        let snapshot = self.follow();
+        // A Collector's status shows all that Fleet has of it.
+        let snapshot = if has_namespaced { self.follow() } else { self.follow_lean() };
         let writers = flags.workers.controller_policy_max_concurrent;
-        let reconciler =
-            attributes::run(self.context.clone(), Arc::clone(&snapshot), on.clone(), sources.clone(), writers);
+        let reconciler = attributes::run_with(
+            self.context.clone(),
+            Arc::clone(&snapshot),
+            on.clone(),
+            sources.clone(),
+            writers,
+            link,
+        );
         self.supervisor.spawn("the reconciler of attributes", reconciler);
         if on.enable_collector_discovery_controller {
             let at_once = flags.workers.controller_discovery_max_concurrent;
@@ -157,7 +189,7 @@ fn braked_kinds(flags: &Flags) -> Vec<Kind> {
     if flags.controllers.enable_pipeline_controller {
         kinds.push(Kind::Pipeline);
     }
-    if flags.controllers.enable_collector_controller {
+    if flags.controllers.enable_collector_controller || flags.controllers.enable_cluster_attributes {
         kinds.push(Kind::Collector);
     }
     kinds

@@ -6,5 +6,6 @@ controllers:
   collector: {enabled: true}
   remoteAttributePolicy: {enabled: true}
   externalAttributeSync: {enabled: true}
+  clusterAttributes: {enabled: true}
   collectorDiscovery: {enabled: true}
   mesh: {enabled: true}

@@ -5,6 +5,7 @@ controllers:
   collector: {enabled: true}
   remoteAttributePolicy: {enabled: true}
   externalAttributeSync: {enabled: true}
+  clusterAttributes: {enabled: true}
   collectorDiscovery: {enabled: true}
 crds:
   install: false

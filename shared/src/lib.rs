@@ -7,6 +7,7 @@ pub mod budget;
 pub mod conditions;
 pub mod duration;
 pub mod generated;
+mod join;
 pub mod manifests;
 pub mod matchers;
 pub mod mesh;

@@ -75,6 +75,12 @@ impl Tenancy {
         labels: Result<&BTreeMap<String, String>, &str>,
         findings: &mut Findings<'_>,
     ) {
+        if request.kind.is_fleet_wide()
+            && let Some(policy) = self.0.iter().find(|policy| policy.binds(&request.user))
+        {
+            let why = format!("a {} reaches every tenant's collectors, so it is for administrators", request.kind);
+            findings.report("tenancy", "kind", format!("{why} (TenantPolicy {})", policy.name));
+        }
         if !request.kind.is_namespaced() {
             return;
         }

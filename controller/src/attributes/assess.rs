@@ -7,12 +7,13 @@ use super::{
     claiming,
     collector::CollectorObject,
     history::{Absence, History},
+    layers::Stage,
     objects::Objects,
     queue::Job,
-    resolve::{Basis, Resolution, resolve_from, withdrawal},
+    resolve::{Basis, Resolution, Say, resolve_from},
 };
 use crate::{
-    claims::{Claims, Record},
+    claims::{Claim, Claims, Record},
     fleet::{Op, RemoteCollector, snapshot::LAG},
     interned::Text,
     reason::Reason,
@@ -31,8 +32,10 @@ pub(super) enum Finding<'a> {
     Absent,
     /// Its object is going, and Fleet is to stay as it is.
     Orphaned,
-    /// Our keys are to come off it.
-    Withdrawal(&'a RemoteCollector),
+    /// Its object is going, and the keys of the namespaced kinds are to come off it.
+    Withdrawal(&'a RemoteCollector, Resolution),
+    /// No object has a say in it now.
+    Unheard,
     Live(&'a RemoteCollector, Resolution),
 }
 
@@ -56,6 +59,23 @@ impl Assessment<'_> {
             _ => None,
         }
     }
+
+    /// The collector and what is to become of it, whether or not its object is going.
+    pub(super) fn outcome(&self) -> Option<(&RemoteCollector, &Resolution)> {
+        match &self.finding {
+            Finding::Live(remote, resolution) | Finding::Withdrawal(remote, resolution) => Some((remote, resolution)),
+            _ => None,
+        }
+    }
+
+    /// Whether the cluster-scoped kinds have to go on without the object. No tenant may hold them up.
+    pub(super) fn stands_aside(&self) -> bool {
+        match self.finding {
+            Finding::Unheard | Finding::Orphaned => true,
+            Finding::Withdrawal(..) => !self.is_done && self.need.is_none(),
+            _ => false,
+        }
+    }
 }
 
 /// One collector ID, and all that its assessment reads. What that finds borrows only from the objects and the view.
@@ -64,6 +84,8 @@ pub(super) struct Case<'a, 'c> {
     pub(super) id: &'c Text,
     pub(super) history: &'c History,
     pub(super) is_calling: bool,
+    /// Whether only the cluster-scoped kinds count.
+    pub(super) is_fleet_wide: bool,
     pub(super) objects: &'a Objects,
     pub(super) claims: &'c Claims,
     pub(super) view: &'a View<'a>,
@@ -79,7 +101,7 @@ pub(super) struct Departure {
 
 impl<'a, 'c> Case<'a, 'c> {
     pub(super) fn owner(&self) -> Option<&'a CollectorObject> {
-        self.objects.collectors.get(self.history.owner()?).map(Box::as_ref)
+        self.objects.collectors.get(self.history.owner().filter(|_| !self.is_fleet_wide)?).map(Box::as_ref)
     }
 
     pub(super) fn record(&self) -> Option<&'c Record> {
@@ -87,6 +109,9 @@ impl<'a, 'c> Case<'a, 'c> {
     }
 
     pub(super) fn departure(&self) -> Option<Departure> {
+        if self.is_fleet_wide {
+            return None;
+        }
         let Some(owner) = self.owner() else {
             let holder = self.record()?.holder().filter(|holder| self.view.options.sees(&holder.key.namespace))?;
             return Some(Departure { since: holder.gone_since?, orphans: holder.orphan });
@@ -107,10 +132,10 @@ impl<'a, 'c> Case<'a, 'c> {
         let is_left_alone = match owner {
             // Its namespace is being deleted. Its policies may go first, which must not strip it.
             Some(owner) => !owner.readable || (departure.is_some() && owner.meta.deleted.is_none()),
-            None => departure.is_none(),
+            None => departure.is_none() && !self.is_fleet_wide,
         };
         if is_left_alone {
-            return self.unknown(None, Wake::Nothing);
+            return Assessment { finding: Finding::Unheard, ..self.unknown(None, Wake::Nothing) };
         }
         if !self.claims.is_open() {
             let setback = self.claims.obstacle().filter(|_| self.is_unsettled()).map(unreadable_claims);
@@ -132,9 +157,17 @@ impl<'a, 'c> Case<'a, 'c> {
         }
     }
 
+    /// Whether an object's status or finalizer waits to hear of this collector.
+    fn is_awaited(&self) -> bool {
+        let is_leaving = |claim: &Claim| self.objects.stage(claim.kind, &claim.owner) == Some(Stage::Withdrawing);
+        !self.is_fleet_wide || claiming::fleet_wide(self.record()).iter().any(is_leaving)
+    }
+
     fn assess_unlisted(&self) -> Assessment<'a> {
         match self.history.trouble().absence {
             None | Some(Absence::Confirmed) => self.done(Finding::Absent),
+            // Collectors come and go by the thousand, so the lists that are due anyway settle it.
+            Some(_) if !self.is_awaited() => self.await_list(Wake::NextList),
             Some(Absence::EmptyLists(since)) if self.view.listing.covers(since + LAG) => {
                 let read = Job { ops: Vec::new(), whole: true, cohort: 0 };
                 let assessment = self.call(Finding::Unknown, read, Purpose::Read);
@@ -148,14 +181,16 @@ impl<'a, 'c> Case<'a, 'c> {
         let owner = self.owner();
         let written = self.history.written.as_ref().map(|values| values.as_slice());
         let owned = claiming::owned(self.record(), written, owner);
+        let claims = self.record().map_or(&[][..], Record::claims);
+        let basis = Basis { owned: &owned, claims, applied_generation: self.applied_generation() };
+        let resolve = |say| resolve_from(self.objects, say, remote, basis, self.view.options.report_drift);
         if let Some(departure) = self.departure() {
-            let ops = withdrawal(owned.iter(), remote);
-            return self.write(Finding::Withdrawal(remote), ops, false, Purpose::Deletion(departure.since));
+            let resolution = resolve(Say::Leaving);
+            let ops = resolution.ops.clone();
+            return self.write(Finding::Withdrawal(remote, resolution), ops, false, Purpose::Deletion(departure.since));
         }
-        let Some(owner) = owner else { return self.unknown(None, Wake::Nothing) };
 
-        let basis = Basis { owned: &owned, applied_generation: self.applied_generation() };
-        let resolution = resolve_from(self.objects, owner, remote, basis, self.view.options.report_drift);
+        let resolution = resolve(owner.map_or(Say::Silent, Say::Of));
         let ops = resolution.ops.clone();
         let has_profile = resolution.profile_differs;
         let purpose = if resolution.is_repair() { Purpose::Repair } else { Purpose::Change };
@@ -175,7 +210,7 @@ impl<'a, 'c> Case<'a, 'c> {
     }
 
     fn call(&self, finding: Finding<'a>, job: Job, purpose: Purpose) -> Assessment<'a> {
-        if purpose != Purpose::Read && self.objects.switched_off.contains(&Kind::Collector) {
+        if purpose != Purpose::Read && !self.is_fleet_wide && self.objects.switched_off.contains(&Kind::Collector) {
             let off = Reason::CollectorControllerOff
                 .waiting("attributes reach Fleet only with --enable-collector-controller");
             return Assessment { finding, ..self.unknown(Some(off), Wake::Nothing) };

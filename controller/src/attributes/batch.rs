@@ -27,6 +27,8 @@ pub(crate) struct Batch {
     pub(super) members: Vec<Member>,
     /// The rest of a cohort of which only a sample is sent. They share its fate.
     pub(super) parked: Vec<Text>,
+    /// Whether any of its collectors will need more.
+    pub(super) is_partial: bool,
 }
 
 #[derive(Debug)]

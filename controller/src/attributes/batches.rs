@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashSet},
     mem,
+    sync::Arc,
 };
 
 use tokio::time::Instant;
@@ -10,6 +11,7 @@ use tokio::time::Instant;
 use super::{
     assess::View,
     batch::{Batch, Member, Request},
+    halves::Halves,
     history::Values,
     queue::{FULL_BATCH, Job, Queue},
 };
@@ -28,7 +30,7 @@ const MAX_CALLS: usize = 4;
 pub(super) const FEW: usize = 10;
 
 /// What a queued write carries beside its job. It is worked out together with the job, so the two always agree.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) struct Intent {
     pub(super) ours: Values,
     /// What has to be saved before the write is sent.
@@ -45,8 +47,12 @@ pub(super) struct Batches {
     queue: Queue,
     /// Whole collectors that have been read. They go first, while the read is fresh.
     read: Queue,
-    /// Boxed, because a tree that is filled in order is half empty.
-    intents: BTreeMap<Text, Box<Intent>>,
+    /// Collectors without an object mostly have the same, and then share it.
+    intents: BTreeMap<Text, Arc<Intent>>,
+    last_intent: Option<Arc<Intent>>,
+    pub(super) halves: Halves,
+    /// While a part is under way its collectors are in no group, so the next part waits for them.
+    is_sending_part: bool,
     /// Each with the time of its turn.
     claiming: Vec<(Instant, Turn, Batch)>,
     /// How many have been taken from the queue and not answered.
@@ -79,8 +85,12 @@ impl Batches {
             None => (&mut self.queue, &mut self.read),
         };
         out_of.set(id, None);
-        into.set(id, Some(job));
-        self.intents.insert(id.clone(), Box::new(intent));
+        match self.halves.has(id) {
+            true => into.set_rest(id, job),
+            false => into.set(id, Some(job)),
+        }
+        self.last_intent.take_if(|last| **last != intent);
+        self.intents.insert(id.clone(), Arc::clone(self.last_intent.get_or_insert_with(|| Arc::new(intent))));
     }
 
     pub(super) fn is_calling(&self, id: &str) -> bool {
@@ -95,26 +105,40 @@ impl Batches {
     pub(super) fn lane(&self) -> Option<Lane> {
         let is_urgent = self.intents.len() <= FEW || self.read.collectors() > 0;
         let lane = if is_urgent { Lane::Edit } else { Lane::Bulk };
-        (!self.intents.is_empty() && self.running < MAX_CALLS).then_some(lane)
+        (!self.intents.is_empty() && self.running < MAX_CALLS && !self.is_sending_part).then_some(lane)
     }
 
     /// Uses a turn: takes the next batch, and records its claims.
     pub(super) fn start(&mut self, turn: Turn, claims: &mut Claims, view: &View<'_>) {
-        let Some((job, ids)) = self.read.take().or_else(|| self.queue.take()) else { return };
+        if self.is_sending_part {
+            return;
+        }
+        let taken = self.read.take_cheapest(None).or_else(|| self.queue.take_cheapest(self.halves.readers()));
+        let Some((job, needs)) = taken else { return };
         self.running += 1;
-        self.calling.extend(ids.iter().cloned());
-        let mut intents: Vec<_> = ids.into_iter().filter_map(|id| self.intents.remove_entry(&id)).collect();
+        self.calling.extend(needs.iter().map(|(id, _)| id.clone()));
+        let mut intents: Vec<_> = needs.iter().filter_map(|(id, _)| self.intents.remove_entry(id)).collect();
+        let rests: BTreeMap<Text, Job> = needs.into_iter().filter_map(|(id, rest)| Some((id, rest?))).collect();
+        let is_partial = !rests.is_empty();
+        self.is_sending_part = is_partial;
         let parked = park(&mut intents);
         let request = request(&job, &intents, view.now.instant);
 
         let mut members = Vec::with_capacity(intents.len());
         for (id, intent) in intents {
-            if let Some(record) = intent.claims.filter(|_| !matches!(request, Request::Get(_))) {
+            if let Some(record) = intent.claims.clone().filter(|_| !matches!(request, Request::Get(_))) {
                 claims.record(&id, record, Urgency::Now);
             }
-            members.push(Member { id, ours: intent.ours, purpose: intent.purpose });
+            let mut ours = intent.ours.clone();
+            if let Some(rest) = rests.get(&id) {
+                self.halves.begin(&id, &job.ops, &rest.ops);
+                // What is yet to be sent must not pass for drift.
+                let sent = ours.iter().filter(|ours| rest.ops.iter().all(|op| *op.key() != ours.key));
+                ours = Values::new(sent.cloned().collect());
+            }
+            members.push(Member { id, ours, purpose: intent.purpose });
         }
-        self.claiming.push((view.now.instant, turn, Batch { request, job, members, parked }));
+        self.claiming.push((view.now.instant, turn, Batch { request, job, members, parked, is_partial }));
     }
 
     /// Takes the batches that need wait no longer for their claims.
@@ -140,6 +164,7 @@ impl Batches {
 
     fn let_go(&mut self, batch: &Batch) {
         self.running -= 1;
+        self.is_sending_part &= !batch.is_partial;
         for id in batch.ids() {
             self.calling.remove(id);
         }
@@ -181,7 +206,7 @@ fn is_claimed(batch: &Batch, claims: &Claims) -> bool {
 ///
 /// The cause may be one member, or an outage. A sample that halves finds the first, and unlike halves that are each tried
 /// it costs no more calls in the second.
-fn park(intents: &mut Vec<(Text, Box<Intent>)>) -> Vec<Text> {
+fn park(intents: &mut Vec<(Text, Arc<Intent>)>) -> Vec<Text> {
     let halvings = intents.first().map_or(0, |(_, intent)| intent.breakdowns.saturating_sub(1));
     if halvings == 0 {
         return Vec::new();
@@ -191,7 +216,7 @@ fn park(intents: &mut Vec<(Text, Box<Intent>)>) -> Vec<Text> {
     intents.split_off(sample).into_iter().map(|(id, _)| id).collect()
 }
 
-fn request(job: &Job, intents: &[(Text, Box<Intent>)], now: Instant) -> Request {
+fn request(job: &Job, intents: &[(Text, Arc<Intent>)], now: Instant) -> Request {
     match intents {
         // `UpdateCollector` replaces every attribute, others' too, so it must follow its read closely.
         [(id, intent)] if job.whole => match intent.replacement.as_deref() {

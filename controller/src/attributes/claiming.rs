@@ -3,7 +3,12 @@
 use fleet_shared::resources::OwnerKind;
 use jiff::Timestamp;
 
-use super::collector::{Assignment, CollectorObject};
+use super::{
+    collector::{Assignment, CollectorObject},
+    layers::Stage,
+    objects::Objects,
+    resolve::Resolution,
+};
 use crate::{
     claims::{Claim, Holder, Record},
     fleet::{Op, RemoteCollector},
@@ -16,7 +21,13 @@ const UNKNOWN_VALUE: &str = "\0";
 
 fn claim(ours: &Assignment, provisional: bool) -> Claim {
     let owner = if ours.kind == OwnerKind::Collector { Text::default() } else { ours.owner.clone() };
-    Claim { key: ours.key.clone(), kind: ours.kind, owner, provisional }
+    Claim {
+        key: ours.key.clone(),
+        kind: ours.kind,
+        owner,
+        provisional: provisional && !ours.kind.is_fleet_wide(),
+        written: None,
+    }
 }
 
 fn claims(record: Option<&Record>) -> &[Claim] {
@@ -30,7 +41,32 @@ fn holder(owner: &CollectorObject, options: &Options) -> Holder {
 /// What is still ours when the holder is no longer there.
 fn bequest(record: &Record) -> Vec<Claim> {
     let Some(holder) = record.holder() else { return record.claims().to_vec() };
-    record.claims().iter().filter(|claim| claim.provisional && !holder.orphan).cloned().collect()
+    record
+        .claims()
+        .iter()
+        .filter(|claim| claim.kind.is_fleet_wide() || (claim.provisional && !holder.orphan))
+        .cloned()
+        .collect()
+}
+
+/// The claims of the cluster-scoped suppliers, which do not depend on any Collector.
+pub(super) fn fleet_wide(record: Option<&Record>) -> Vec<Claim> {
+    claims(record).iter().filter(|claim| claim.kind.is_fleet_wide()).cloned().collect()
+}
+
+/// The claims without those of suppliers that have been let go, if there are any such.
+pub(super) fn without_orphans(record: &Record, objects: &Objects) -> Option<Vec<Claim>> {
+    let is_orphan = |claim: &Claim| {
+        claim.kind.is_fleet_wide() && matches!(objects.stage(claim.kind, &claim.owner), Some(Stage::New | Stage::Gone))
+    };
+    let all = record.claims();
+    all.iter().any(is_orphan).then(|| all.iter().filter(|claim| !is_orphan(claim)).cloned().collect())
+}
+
+/// The record of a collector that no object has. It needs a holder only for what the namespaced kinds have left.
+fn left_over(claims: Vec<Claim>, holder: Option<Holder>) -> Option<Record> {
+    let holder = holder.filter(|_| claims.iter().any(|claim| !claim.kind.is_fleet_wide()));
+    (!claims.is_empty()).then(|| Record::new(claims, holder))
 }
 
 /// The record once `owner` has the ID; `None` if there is nothing to record.
@@ -43,12 +79,13 @@ pub(super) fn for_owner(record: Option<&Record>, owner: &CollectorObject, option
             }
             record.claims().to_vec()
         }
-        (_, Some(before)) if !options.sees(&before.key.namespace) => Vec::new(),
+        (_, Some(before)) if !options.sees(&before.key.namespace) => fleet_wide(record),
         _ => record.map(bequest).unwrap_or_default(),
     };
     // Earlier releases, and the Go operator, kept their claims in status.
     if !owner.recorded.in_conflict {
-        kept.extend(owner.stored_owners().iter().map(|ours| claim(ours, false)));
+        let stored = owner.stored_owners().iter().filter(|ours| !ours.kind.is_fleet_wide());
+        kept.extend(stored.map(|ours| claim(ours, false)));
     }
     let is_needed = !kept.is_empty() || !owner.stored_owners().is_empty();
     is_needed.then(|| Record::new(kept, Some(holder(owner, options))))
@@ -70,37 +107,65 @@ pub(super) fn without_owner(record: &Record, options: &Options, now: Timestamp) 
     };
     let kept = bequest(record);
     let holder = Holder { gone_since: before.gone_since.or(Some(now)), ..before.clone() };
-    (!kept.is_empty()).then(|| Record::new(kept, Some(holder)))
+    left_over(kept, Some(holder))
 }
 
-/// The claims that still stand, given what Fleet has and what is `wanted` there.
+/// The claims that still stand, given what Fleet has and what is wanted there.
 ///
 /// A key that Fleet has with the wanted value is ours without a write. One that is neither there nor wanted is not.
-pub(super) fn revised(record: Option<&Record>, remote: &RemoteCollector, wanted: &[Assignment]) -> Vec<Claim> {
+pub(super) fn revised(
+    record: Option<&Record>,
+    remote: &RemoteCollector,
+    resolution: &Resolution,
+    options: &Options,
+) -> Vec<Claim> {
     let known = claims(record);
+    let wanted = &resolution.assignments;
     let mut standing = Vec::with_capacity(wanted.len());
-    for ours in wanted.iter().filter(|ours| remote.remote_attributes.get(&ours.key) == Some(&ours.value)) {
-        let provisional = known.iter().find(|claim| claim.key == ours.key).is_none_or(|claim| claim.provisional);
-        standing.push(claim(ours, provisional));
+    for ours in wanted.iter().filter(|ours| !resolution.held.contains(&ours.key)) {
+        let before = known.iter().find(|claim| claim.key == ours.key);
+        // Drift that is left in place passes to the new supplier, or the old one could never go.
+        let is_inherited = options.report_drift
+            && resolution.drifted.contains(&ours.key)
+            && before.is_some_and(|before| before.kind.is_fleet_wide() || ours.kind.is_fleet_wide());
+        if remote.remote_attributes.get(&ours.key) == Some(&ours.value) || is_inherited {
+            let provisional = before.is_none_or(|before| before.provisional || before.kind.is_fleet_wide());
+            let has_digest = options.report_drift && ours.kind.is_fleet_wide();
+            let written = has_digest.then(|| Claim::digest(&ours.value, remote.created_at));
+            standing.push(Claim { written, ..claim(ours, provisional) });
+        }
     }
     let stands = |claim: &&Claim| {
-        remote.remote_attributes.get(&claim.key).is_some() || wanted.iter().any(|ours| ours.key == claim.key)
+        remote.remote_attributes.get(&claim.key).is_some()
+            || wanted.iter().any(|ours| ours.key == claim.key)
+            || resolution.held.contains(&claim.key)
     };
     standing.extend(known.iter().filter(stands).cloned());
     standing
+}
+
+/// Whose a record is to be.
+#[derive(Clone, Copy)]
+pub(super) enum Holding<'a> {
+    Of(&'a CollectorObject),
+    /// An object has the ID or may have it, but has no say now.
+    Unchanged,
+    Nobodys,
 }
 
 /// The record with these claims; `None` if there is nothing to record.
 pub(super) fn with_claims(
     record: Option<&Record>,
     claims: Vec<Claim>,
-    owner: Option<&CollectorObject>,
+    holding: Holding<'_>,
     options: &Options,
 ) -> Option<Record> {
-    match (record, owner) {
-        (None, _) | (_, None) if claims.is_empty() => None,
-        (_, Some(owner)) => Some(Record::new(claims, Some(holder(owner, options)))),
-        (record, None) => Some(Record::new(claims, record.and_then(Record::holder).cloned())),
+    let before = record.and_then(Record::holder).cloned();
+    match holding {
+        _ if record.is_none() && claims.is_empty() => None,
+        Holding::Of(owner) => Some(Record::new(claims, Some(holder(owner, options)))),
+        Holding::Unchanged if before.is_some() => Some(Record::new(claims, before)),
+        _ => left_over(claims, before),
     }
 }
 
@@ -109,26 +174,35 @@ pub(super) fn before_write(
     record: Option<&Record>,
     ops: &[Op],
     wanted: &[Assignment],
-    owner: &CollectorObject,
+    holding: Holding<'_>,
     options: &Options,
 ) -> Option<Record> {
     let known = claims(record);
     let mut added = Vec::new();
     for key in ops.iter().map(Op::key) {
-        match known.iter().find(|claim| claim.key == *key) {
-            None => added.extend(wanted.iter().find(|ours| ours.key == *key).map(|ours| claim(ours, true))),
+        let ours = wanted.iter().find(|ours| ours.key == *key);
+        match (known.iter().find(|claim| claim.key == *key), ours) {
+            (None, _) => added.extend(ours.map(|ours| claim(ours, true))),
+            // The old supplier could be orphaned before the next look, and would take the claim along.
+            (Some(old), Some(ours)) if changes_hands(old, ours) => added.push(claim(ours, true)),
             // After a crash, this write would look like drift, and where that is only reported it would stay.
-            Some(claim) if options.report_drift && !claim.provisional => {
-                added.push(Claim { provisional: true, ..claim.clone() });
+            (Some(old), _) if old.written.is_some() => added.push(Claim { written: None, ..old.clone() }),
+            (Some(old), _) if options.report_drift && !old.provisional && !old.kind.is_fleet_wide() => {
+                added.push(Claim { provisional: true, ..old.clone() });
             }
-            Some(_) => {}
+            _ => {}
         }
     }
     if added.is_empty() {
         return None;
     }
     added.extend_from_slice(known);
-    Some(Record::new(added, Some(holder(owner, options))).sharing_with(record))
+    with_claims(record, added, holding, options).map(|next| next.sharing_with(record))
+}
+
+/// Whether a key goes to a cluster-scoped supplier from another.
+fn changes_hands(old: &Claim, new: &Assignment) -> bool {
+    new.kind.is_fleet_wide() && (old.kind, &old.owner) != (new.kind, &new.owner)
 }
 
 /// The record once status and finalizer have caught up with it, if that is another than the present one.

@@ -1,11 +1,12 @@
 //! The attributes' core: it hands each event to the part that it concerns, and the parts their turns to decide.
 
-use std::{collections::BTreeSet, mem, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, iter, mem, sync::Arc, time::Duration};
 
 use fleet_shared::{
     resources::Kind,
     watch::{Change, Key, Stored},
 };
+use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
@@ -14,15 +15,16 @@ use super::{
     claiming,
     collector::CollectorObject,
     collectors::{Collectors, Surroundings},
+    coverage::Coverage,
     objects::Objects,
-    policies::{Policies, PolicyObject},
     reach::Survey,
-    selector::{Selector, Subject},
-    syncs::{SyncObject, Syncs},
+    selector::Subject,
+    stage::Circumstances,
+    suppliers::{Moved, Suppliers},
     task::{Done, Effects, Task},
 };
 use crate::{
-    claims::{Claims, Outcome, Urgency},
+    claims::{Claims, Outcome, Record, Urgency},
     clock::earliest,
     controls::{Deletions, Seen},
     fleet::{
@@ -30,9 +32,9 @@ use crate::{
         budget::{Lane, Turn},
         snapshot::{Listing, News},
     },
+    interned::Text,
     metrics::Count,
     reconcile::{Core, Event, Pause},
-    sources::Fetched,
 };
 
 /// A kind whose watch has not filled by then may lack its CRD. It counts as switched off until it does fill.
@@ -40,18 +42,26 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// A survey reads every collector of a namespace, so there is a pause after each that grows with their number.
 const SURVEY_PAUSE: Duration = Duration::from_millis(200);
 const SURVEY_PAUSE_EACH: Duration = Duration::from_micros(20);
+const NAMESPACED: [Kind; 3] = [Kind::RemoteAttributePolicy, Kind::ExternalAttributeSync, Kind::Collector];
+const FLEET_WIDE: [Kind; 2] = [Kind::ClusterAttributePolicy, Kind::ClusterAttributeSync];
 
 pub(crate) struct Attributes {
     objects: Objects,
     claims: Claims,
     collectors: Collectors,
     batches: Batches,
-    policies: Policies,
-    syncs: Syncs,
+    suppliers: Suppliers,
+    coverage: Coverage,
     /// The kinds whose watches are still filling.
     cold: Vec<Kind>,
     patient_until: Instant,
     has_lost_a_layer: bool,
+    /// The deletions of cluster-scoped suppliers, as the brake was last told.
+    told_deletions: Vec<(Timestamp, usize)>,
+    /// The local attributes that the cluster-scoped suppliers read; `None` while there are no such suppliers.
+    local_keys: Option<BTreeSet<Text>>,
+    /// Those for whose sake a list was last asked for.
+    asked_for: Option<BTreeSet<Text>>,
     pause: Pause,
     /// The namespaces whose policies and syncs may need another status.
     unsurveyed: BTreeSet<Arc<str>>,
@@ -73,22 +83,39 @@ impl Core for Attributes {
     }
 
     fn learn(done: &Done, listing: &mut Listing<RemoteCollector>, now: Instant) {
-        if let Done::Call(batch, answer) = done {
-            batch.teach(answer, listing, now);
+        match done {
+            Done::Call(batch, answer) => batch.teach(answer, listing, now),
+            // The page may be behind our own writes, so it is believed only about what is new.
+            Done::Latest(collectors) if listing.listed_at.is_some() => {
+                for collector in collectors {
+                    if listing.items.get(&collector.id).is_none_or(|known| known.created_at < collector.created_at) {
+                        listing.learn_at(&collector.id, Some(collector.clone()), now);
+                    }
+                }
+            }
+            _ => {}
         }
     }
 
     fn take(&mut self, event: Event<Done>, view: &View<'_>) {
         let now = view.now.instant;
         match event {
-            Event::Changed(kind, Change::Warm) => self.take_warm(kind),
+            Event::Changed(kind, Change::Warm) => self.take_warm(kind, view),
             Event::Changed(kind, Change::Applied(key, stored)) => self.take_object(kind, &key, Some(&stored), view),
             Event::Changed(kind, Change::Removed(key)) => self.take_object(kind, &key, None, view),
-            Event::Written(Kind::RemoteAttributePolicy, key) => self.policies.written(&key, now),
-            Event::Written(Kind::ExternalAttributeSync, key) => self.syncs.written(&key, now),
-            Event::Written(_, key) => self.collectors.written(&key, now),
-            Event::Done(Done::Claims(outcome)) => self.take_claims(outcome, now),
-            Event::Done(Done::Fetched(fetched)) => self.take_fetch(fetched, view),
+            Event::Written(Kind::Collector, key) => self.collectors.written(&key, now),
+            Event::Written(kind, key) => self.suppliers.written(kind, &key, now),
+            Event::Done(Done::Claims(outcome)) => self.take_claims(outcome, view),
+            Event::Done(Done::Fetched(fetched)) => {
+                self.suppliers.take_fetch(fetched);
+                self.judge_fetches(view);
+            }
+            Event::Done(Done::Readers(readers)) => self.batches.halves.take_readers(readers),
+            Event::Done(Done::Latest(collectors)) => {
+                self.collectors.touch(collectors.into_iter().map(|collector| collector.id));
+                self.coverage.note_newcomers();
+                self.unsurveyed.insert("".into());
+            }
             Event::Done(Done::Call(batch, answer)) => {
                 let (collectors, mut around) = self.parts(view);
                 collectors.take_answer(&batch, &answer, &mut around);
@@ -105,12 +132,11 @@ impl Core for Attributes {
             self.collectors.touch_all(&self.claims);
         }
         for namespace in self.seen_controls.take_namespaces(view.controls) {
-            self.touch_namespace(&namespace);
+            self.touch_namespace(&namespace, view);
         }
         let (collectors, mut around) = self.parts(view);
         collectors.settle_owners(&mut around);
-        let is_on = !self.objects.switched_off.contains(&Kind::Collector);
-        Deletions { pending: self.collectors.take_deletions().filter(|_| is_on), layer_removed }
+        Deletions { pending: self.pending_deletions(view), layer_removed }
     }
 
     fn advance(&mut self, turn: Option<(Lane, Turn)>, view: &View<'_>) -> Effects {
@@ -120,9 +146,10 @@ impl Core for Attributes {
         if self.knows_collectors() && patience.is_none() {
             wake_at = self.decide(turn, view);
         }
+        let starting_until = self.answer_pipelines(view);
         let is_busy = self.collectors.is_reporting();
         self.effects.tasks.extend(self.claims.next_errand(now, is_busy).map(Task::Claims));
-        self.effects.wake_at = earliest([wake_at, self.claims.wake_at(now, is_busy)]);
+        self.effects.wake_at = earliest([wake_at, starting_until, self.claims.wake_at(now, is_busy)]);
         mem::take(&mut self.effects)
     }
 }
@@ -130,20 +157,27 @@ impl Core for Attributes {
 impl Attributes {
     /// A core for Collectors, policies and syncs, but for the kinds that are `switched_off`.
     pub(crate) fn new(switched_off: Vec<Kind>, policy_writers: usize, now: Instant) -> Self {
-        let mut cold = vec![Kind::RemoteAttributePolicy, Kind::ExternalAttributeSync];
-        cold.retain(|kind| !switched_off.contains(kind));
+        let is_on = |kind: &Kind| !switched_off.contains(kind);
+        let has_fleet_wide = FLEET_WIDE.iter().any(is_on);
+        let has_collectors = is_on(&Kind::Collector);
+        let mut cold: Vec<Kind> = FLEET_WIDE.into_iter().chain(NAMESPACED).filter(is_on).collect();
         // Policies and syncs report on Collectors even if those are not reconciled.
-        cold.push(Kind::Collector);
+        if !has_collectors && NAMESPACED.iter().any(is_on) {
+            cold.push(Kind::Collector);
+        }
         Self {
-            claims: Claims::new(switched_off.contains(&Kind::Collector)),
+            claims: Claims::new(!has_collectors && !has_fleet_wide),
             objects: Objects { switched_off, ..Objects::default() },
-            collectors: Collectors::new(),
+            collectors: Collectors::new(!has_collectors && has_fleet_wide),
             batches: Batches::default(),
-            policies: Policies::new(policy_writers),
-            syncs: Syncs::new(),
+            suppliers: Suppliers::new(policy_writers),
+            coverage: Coverage::default(),
             cold,
             patient_until: now + PATIENCE,
             has_lost_a_layer: false,
+            told_deletions: Vec::new(),
+            local_keys: None,
+            asked_for: None,
             pause: Pause::default(),
             unsurveyed: BTreeSet::new(),
             next_survey: now,
@@ -154,8 +188,13 @@ impl Attributes {
     }
 
     fn parts<'a>(&'a mut self, view: &'a View<'a>) -> (&'a mut Collectors, Surroundings<'a>) {
+        let is_blind = self.is_blind(view);
         let Self { objects, claims, batches, effects, collectors, .. } = self;
-        (collectors, Surroundings { objects, claims, batches, effects, view })
+        (collectors, Surroundings { objects, claims, batches, effects, view, is_blind })
+    }
+
+    fn is_blind(&self, view: &View<'_>) -> bool {
+        self.local_keys.iter().flatten().any(|key| !view.listing.shows(key))
     }
 
     /// Whether every Collector is known, and every claim unless that cannot be.
@@ -163,30 +202,64 @@ impl Attributes {
         !self.cold.contains(&Kind::Collector) && (self.claims.is_open() || self.claims.obstacle().is_some())
     }
 
+    /// Whether a watch is still filling that is waited for.
+    fn is_cold(&self) -> bool {
+        self.cold.iter().any(|kind| !self.objects.switched_off.contains(kind))
+    }
+
+    /// A cluster-scoped supplier counts once for each collector that has its keys.
+    fn pending_deletions(&mut self, view: &View<'_>) -> Option<Vec<Timestamp>> {
+        if FLEET_WIDE.iter().any(|kind| self.cold.contains(kind) && !self.objects.switched_off.contains(kind)) {
+            return None;
+        }
+        let of_suppliers = self.suppliers.deletions(&self.claims, view);
+        let mut pending = self.collectors.take_deletions(of_suppliers != self.told_deletions)?;
+        if self.objects.switched_off.contains(&Kind::Collector) {
+            pending.clear();
+        }
+        pending.extend(of_suppliers.iter().flat_map(|(since, count)| iter::repeat_n(*since, *count)));
+        self.told_deletions = of_suppliers;
+        Some(pending)
+    }
+
     /// Gives until when policies or syncs are still waited for, if they are.
     fn give_up_on_cold_layers(&mut self, now: Instant) -> Option<Instant> {
         let is_awaited = |kind: &Kind| *kind != Kind::Collector && !self.objects.switched_off.contains(kind);
         let awaited: Vec<Kind> = self.cold.iter().copied().filter(is_awaited).collect();
-        if !awaited.is_empty() && now < self.patient_until {
+        if awaited.is_empty() {
+            return None;
+        }
+        if now < self.patient_until {
             return Some(self.patient_until);
         }
         for kind in awaited {
             tracing::error!("cannot read the {}; what they have set stays as it is", kind.plural());
             self.objects.switched_off.push(kind);
         }
-        None
+        // The brake has to hear of the others' deletions first.
+        Some(now)
     }
 
     /// Decides on all that is due, and gives when to do so again.
     fn decide(&mut self, turn: Option<(Lane, Turn)>, view: &View<'_>) -> Option<Instant> {
+        let now = view.now.instant;
         self.follow_lists(view);
+        if self.is_blind(view) && self.asked_for != self.local_keys {
+            self.asked_for.clone_from(&self.local_keys);
+            self.effects.list_at(now);
+        }
+        self.judge_fetches(view);
+        for moved in self.suppliers.follow_stages(&mut self.objects, view) {
+            self.touch_reached(&moved, view);
+        }
         let paused_until = self.pause.until(view);
         let (collectors, mut around) = self.parts(view);
         collectors.review(&mut around);
-        if let Some((_, turn)) = turn.filter(|_| paused_until.is_none()) {
+        // A batch from half a sweep would be smaller than it could be, or out of date.
+        if let Some((_, turn)) = turn.filter(|_| paused_until.is_none() && collectors.is_reviewed(&around)) {
             around.batches.start(turn, around.claims, view);
         }
-        for claimed in around.batches.take_claimed(around.claims, view.now.instant) {
+        for claimed in around.batches.take_claimed(around.claims, now) {
             match claimed {
                 Claimed::Saved(turn, batch) => around.effects.tasks.push(Task::Call(turn, batch)),
                 Claimed::Dropped(ids) => collectors.touch(ids),
@@ -195,23 +268,43 @@ impl Attributes {
         }
         collectors.review(&mut around);
         collectors.report(&mut around);
+        let is_reviewed = collectors.is_reviewed(&around);
+        let next_slice = (!is_reviewed && around.can_see()).then_some(now);
+        let next_look = collectors.wake_at().filter(|_| !around.is_blind);
 
         let next_survey = self.survey(view);
-        self.policies.report(&mut self.effects.reports);
-        self.effects.lanes.extend(self.batches.lane().filter(|_| paused_until.is_none()));
-        earliest([paused_until, next_survey, self.collectors.wake_at(), self.policies.wake_at(), self.syncs.wake_at()])
+        self.suppliers.report(
+            &Circumstances { claims: &self.claims, is_reviewed, view },
+            &self.coverage,
+            &mut self.effects,
+        );
+        self.effects.lanes.extend(self.batches.lane().filter(|_| paused_until.is_none() && is_reviewed));
+        if is_reviewed && self.claims.is_open() && self.suppliers.have_all_fetched() {
+            self.batches.halves.has_started();
+        }
+        earliest([paused_until, next_slice, next_look, next_survey, self.suppliers.wake_at(view)])
+    }
+
+    /// Tells the Pipelines' core which pipelines may go. Gives until when they all wait for the start, if they do.
+    fn answer_pipelines(&mut self, view: &View<'_>) -> Option<Instant> {
+        let halves = &mut self.batches.halves;
+        let is_late = halves.is_starting() && view.now.instant >= self.patient_until;
+        let are_stuck = is_late || view.listing.error.is_some() || self.claims.obstacle().is_some();
+        self.effects.tasks.extend(halves.take_news(are_stuck).map(Task::Consent));
+        (halves.is_starting() && !is_late).then_some(self.patient_until)
     }
 
     fn follow_lists(&mut self, view: &View<'_>) {
         match view.listing.news(&mut self.seen_lists) {
             News::NoList => return,
-            News::Items(changed) => self.collectors.listed(changed),
+            News::Items(changed) => self.collectors.listed(changed, self.objects.fleet_wide().is_some()),
             News::Anything => {
-                self.collectors.listed(&[]);
-                self.collectors.touch_all(&self.claims);
+                self.collectors.listed(&[], false);
+                self.touch_everything(view);
             }
         }
         self.batches.relax();
+        self.coverage.outdate();
         self.unsurveyed.extend(self.objects.layers.keys().cloned());
     }
 
@@ -219,57 +312,66 @@ impl Attributes {
     fn survey(&mut self, view: &View<'_>) -> Option<Instant> {
         let now = view.now.instant;
         self.unsurveyed.append(&mut self.collectors.take_disturbed());
-        for key in self.policies.overdue(now).into_iter().chain(self.syncs.overdue(now)) {
-            self.unsurveyed.insert(key.namespace);
-        }
-        if self.unsurveyed.is_empty() {
+        self.unsurveyed.extend(self.suppliers.overdue(now).into_iter().map(|key| key.namespace));
+        let (collectors, around) = self.parts(view);
+        let is_sweeping = around.can_see() && !collectors.is_reviewed(&around);
+        if self.unsurveyed.is_empty() || is_sweeping {
             return None;
         }
         if now < self.next_survey {
             return Some(self.next_survey);
         }
+        let mut coverage = mem::take(&mut self.coverage);
         for namespace in mem::take(&mut self.unsurveyed) {
             let (collectors, around) = self.parts(view);
-            let mut survey = Survey::of(&namespace, collectors, &around);
-            let Some(layers) = self.objects.layers.get(&namespace) else { continue };
-            self.policies.take_survey(&namespace, layers, &mut survey, view.now.wall);
-            self.syncs.take_survey(&namespace, layers, &mut survey, &mut self.effects, view.now.wall);
+            let survey = match &*namespace {
+                "" => coverage.survey(collectors, &around),
+                _ => Survey::of(&namespace, collectors, &around),
+            };
+            self.suppliers.take_survey(&namespace, survey, &self.objects, &mut self.effects, view.now.wall);
         }
+        self.coverage = coverage;
         self.effects.reports.count(Count::Backlog(Self::KIND, self.batches.backlog()));
         self.effects.reports.count(Count::Conflicts(Self::KIND, self.collectors.rivals()));
         self.next_survey = now + SURVEY_PAUSE.max(SURVEY_PAUSE_EACH * self.objects.collectors.len() as u32);
         None
     }
 
-    fn take_warm(&mut self, kind: Kind) {
+    fn take_warm(&mut self, kind: Kind, view: &View<'_>) {
         self.cold.retain(|cold| *cold != kind);
         if kind != Kind::Collector {
             self.objects.switched_off.retain(|off| *off != kind);
         }
-        self.touch_everything();
+        self.touch_everything(view);
     }
 
-    fn take_claims(&mut self, outcome: Outcome, now: Instant) {
+    fn take_claims(&mut self, outcome: Outcome, view: &View<'_>) {
         let was_open = self.claims.is_open();
-        self.collectors.touch(self.claims.finish(outcome, now));
+        let waiting = self.claims.finish(outcome, view.now.instant);
+        self.collectors.touch(waiting);
         if !was_open {
-            self.touch_everything();
+            self.touch_everything(view);
         }
     }
 
     fn take_object(&mut self, kind: Kind, key: &Key, stored: Option<&Stored>, view: &View<'_>) {
-        let is_readable = match kind {
-            Kind::RemoteAttributePolicy => self.take_policy(key, stored, view),
-            Kind::ExternalAttributeSync => self.take_sync(key, stored, view),
-            _ => return self.take_collector(key, stored, view),
-        };
-        self.has_lost_a_layer |= stored.is_none();
+        if kind == Kind::Collector {
+            return self.take_collector(key, stored, view);
+        }
+        let (is_readable, moved) = self.suppliers.take(kind, key, stored, &mut self.objects, &mut self.effects);
+        self.has_lost_a_layer |= stored.is_none() && !kind.is_fleet_wide();
         self.unsurveyed.insert(Arc::clone(&key.namespace));
         let unreadable = &mut self.objects.layers_mut(key).unreadable;
         let entry = (kind, Arc::clone(&key.name));
         let has_changed = if is_readable { unreadable.remove(&entry) } else { unreadable.insert(entry) };
         if has_changed {
-            self.touch_namespace(&key.namespace);
+            self.touch_namespace(&key.namespace, view);
+        }
+        if kind.is_fleet_wide() && (moved.is_some() || has_changed) {
+            self.follow_local_keys();
+        }
+        if let Some(moved) = moved {
+            self.touch_reached(&moved, view);
         }
     }
 
@@ -289,70 +391,68 @@ impl Attributes {
         self.objects.collectors.extend(after.map(|after| (key.clone(), Box::new(after))));
     }
 
-    /// Says whether the object could be read.
-    fn take_policy(&mut self, key: &Key, stored: Option<&Stored>, view: &View<'_>) -> bool {
-        let read = stored.map(|stored| PolicyObject::read(key.clone(), stored)).transpose();
-        let is_readable = read.is_ok();
-        if self.policies.take(key, read.ok().flatten()) {
-            self.effects.reports.count(Count::Changed(Kind::RemoteAttributePolicy));
-            let policy = self.policies.layer(key);
-            let after = policy.as_ref().map(|policy| policy.selector.clone());
-            let before = self.objects.layers_mut(key).set_policy(&key.name, policy);
-            self.touch_selected(key, [before.map(|before| before.selector.clone()), after], view);
+    /// Asks for what the cluster-scoped suppliers need of Fleet: the local attributes that they read, and newcomers.
+    fn follow_local_keys(&mut self) {
+        let keys = self.objects.fleet_wide().map(|layers| layers.local_keys());
+        if keys.is_some() != self.local_keys.is_some() {
+            self.effects.tasks.push(Task::FollowNewcomers(keys.is_some()));
         }
-        is_readable
+        self.effects.local_keys.extend(keys.iter().flatten().cloned());
+        self.local_keys = keys;
     }
 
-    /// Says whether the object could be read.
-    fn take_sync(&mut self, key: &Key, stored: Option<&Stored>, view: &View<'_>) -> bool {
-        let read = stored.map(|stored| SyncObject::read(key.clone(), stored)).transpose();
-        let is_readable = read.is_ok();
-        let before = self.selector_of_sync(key);
-        if self.syncs.take(key, read.ok().flatten(), self.objects.layers_mut(key), &mut self.effects) {
-            self.effects.reports.count(Count::Changed(Kind::ExternalAttributeSync));
-            self.touch_selected(key, [before, self.selector_of_sync(key)], view);
+    fn judge_fetches(&mut self, view: &View<'_>) {
+        let are_known = view.listing.listed_at.is_some() && !self.is_blind(view) && self.knows_collectors();
+        for (key, moved) in
+            self.suppliers.judge_fetches(are_known, &mut self.objects, &self.claims, &mut self.effects, view)
+        {
+            self.unsurveyed.insert(key.namespace);
+            if let Some(moved) = moved {
+                self.touch_reached(&moved, view);
+            }
         }
-        is_readable
     }
 
-    fn selector_of_sync(&self, key: &Key) -> Option<Selector> {
-        Some(self.objects.layers.get(&key.namespace)?.syncs.get(&key.name)?.selector.clone())
-    }
-
-    fn take_fetch(&mut self, fetched: Fetched, view: &View<'_>) {
-        let key = fetched.key.clone();
-        self.unsurveyed.insert(Arc::clone(&key.namespace));
-        let Some(records) = self.syncs.take_fetch(fetched, &self.objects, &mut self.effects, view) else { return };
-        if let Some(sync) = self.objects.layers_mut(&key).syncs.get_mut(&key.name) {
-            sync.records = Some(Arc::new(records));
-            sync.is_whole_answer = true;
-        }
-        self.touch_selected(&key, [self.selector_of_sync(&key), None], view);
-    }
-
-    fn touch_everything(&mut self) {
+    fn touch_everything(&mut self, view: &View<'_>) {
         self.collectors.touch_all(&self.claims);
+        if self.objects.fleet_wide().is_some() {
+            self.collectors.sweep(view.listing.items.keys());
+        }
+        self.coverage.outdate();
         self.unsurveyed.extend(self.objects.layers.keys().cloned());
     }
 
-    fn touch_namespace(&mut self, namespace: &Arc<str>) {
+    fn touch_namespace(&mut self, namespace: &Arc<str>, view: &View<'_>) {
+        if namespace.is_empty() {
+            return self.touch_everything(view);
+        }
         self.collectors.touch(self.objects.collectors_in(namespace).map(|collector| collector.id.clone()));
     }
 
-    /// Touches the Collectors beside `key` that one of the selectors may select.
-    fn touch_selected(&mut self, key: &Key, selectors: [Option<Selector>; 2], view: &View<'_>) {
+    /// Touches the collectors that a supplier selects or has selected, and those that have its keys.
+    fn touch_reached(&mut self, Moved { kind, key, before }: &Moved, view: &View<'_>) {
+        self.unsurveyed.insert(Arc::clone(&key.namespace));
+        if kind.is_fleet_wide() {
+            self.coverage.outdate();
+        }
         // All will be touched when the watches have filled.
-        if self.cold.iter().any(|kind| !self.objects.switched_off.contains(kind)) {
+        if self.is_cold() {
             return;
         }
-        let may_be_selected = |collector: &&CollectorObject| {
-            let local = view.listing.items.get(&collector.id).map(|remote| &remote.local_attributes);
-            selectors
-                .iter()
-                .flatten()
-                .any(|selector| selector.selects(Subject { id: &collector.id, local }) != Some(false))
+        let now = self.objects.layers.get(&key.namespace).and_then(|layers| layers.selector(*kind, &key.name));
+        let may_select = |subject: Subject<'_>| {
+            now.into_iter().chain(before).any(|selector| selector.selects(subject) != Some(false))
         };
-        let selected = self.objects.collectors_in(&key.namespace).filter(may_be_selected);
-        self.collectors.touch(selected.map(|collector| collector.id.clone()));
+        let listed = &view.listing.items;
+        if !kind.is_fleet_wide() {
+            let ids = self.objects.collectors_in(&key.namespace).map(|collector| &collector.id);
+            return self.collectors.touch(ids.filter(|id| may_select(Subject::among(listed, id))).cloned());
+        }
+        self.collectors
+            .sweep(listed.values().filter(|remote| may_select(Subject::of(remote))).map(|remote| &remote.id));
+        let owner = Text::from(&*key.name);
+        let has_its_keys =
+            |record: &Record| record.claims().iter().any(|claim| claim.kind == *kind && claim.owner == owner);
+        self.collectors.sweep(self.claims.all().filter(|(_, record)| has_its_keys(record)).map(|(id, _)| id));
     }
 }

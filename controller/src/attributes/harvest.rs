@@ -1,17 +1,20 @@
 //! Guards a sync's last good result against what a fetch brings.
 
+use std::collections::BTreeMap;
+
 use fleet_shared::{
     resources::{ExternalAttributeSyncStatus, OwnerKind},
     text::counted,
     watch::Key,
 };
 
-use super::{assess::View, layers::Sync, objects::Objects, selector::Subject};
+use super::{assess::View, collector::CollectorObject, layers::Sync, objects::Objects, selector::Subject};
 use crate::{
-    interned::Text,
+    claims::{Claims, Record},
+    interned::{Attributes, Text},
     reason::Reason,
     setback::Setback,
-    sources::{Harvest, Records},
+    sources::Harvest,
 };
 
 /// A sync, as it is before a fetch is taken in.
@@ -21,64 +24,86 @@ pub(super) struct Before<'a> {
     pub(super) status: &'a ExternalAttributeSyncStatus,
     pub(super) allows_empty: bool,
     pub(super) objects: &'a Objects,
+    pub(super) claims: &'a Claims,
     pub(super) view: &'a View<'a>,
 }
 
-impl Before<'_> {
+/// A collector that the sync may select, and its object if the sync goes by those.
+type Candidate<'a> = (Subject<'a>, Option<&'a CollectorObject>);
+
+impl<'a> Before<'a> {
     /// Refuses a result that would withdraw everything, and keeps the last good value for a bad one.
     pub(super) fn guard(&self, harvest: &mut Harvest) -> Result<(), Setback> {
         if self.is_emptied_by(harvest) && !self.allows_empty {
             let records = counted(harvest.seen, "record");
+            let missing = harvest.missing_fields.first().map(|name| format!(", as no record has the field {name}"));
             return Err(Reason::Stalled.stalled(format!(
-                "the source gave {records}, and none with the ID of a selected collector and a mapped field; \
-                 the last good attributes stay, unless allowEmptyResults is set"
+                "the source gave {records}, and none with the ID of a selected collector and a mapped field{}; \
+                 the last good attributes stay, unless allowEmptyResults is set",
+                missing.unwrap_or_default()
             )));
         }
-        let stored = self.stored_values(harvest);
-        for (id, key, _) in &harvest.skipped {
-            let last_good = self.sync.records.as_deref().unwrap_or(&stored);
-            if let Some(value) = last_good.get(id).and_then(|record| record.attributes.get(key)) {
-                let record = harvest.records.entry(id.clone()).or_default();
-                record.attributes = record.attributes.iter().cloned().chain([(key.clone(), value.clone())]).collect();
-            }
-        }
+        self.keep_last_good(harvest);
         Ok(())
     }
 
-    fn is_emptied_by(&self, harvest: &Harvest) -> bool {
-        let before = self.sync.records.as_deref();
-        if !harvest.records.is_empty() {
-            return !self.reaches_anyone(&harvest.records) && before.is_some_and(|before| self.reaches_anyone(before));
+    fn keep_last_good(&self, harvest: &mut Harvest) {
+        let mut skipped = BTreeMap::<&Text, Vec<&Text>>::new();
+        for (record, key, _) in &harvest.skipped {
+            skipped.entry(record).or_default().push(key);
         }
-        let had_any = match before {
+        if skipped.is_empty() {
+            return;
+        }
+        for candidate in self.candidates() {
+            let Some((name, keys)) = skipped.get_key_value(&Text::from(&*self.sync.next_key(candidate.0))) else {
+                continue;
+            };
+            let last_good = self.last_good(candidate);
+            let kept: Vec<_> = last_good.iter().filter(|(key, _)| keys.contains(&key)).cloned().collect();
+            if !kept.is_empty() {
+                let record = harvest.records.entry((*name).clone()).or_default();
+                record.attributes = record.attributes.iter().cloned().chain(kept).collect();
+            }
+        }
+    }
+
+    fn is_emptied_by(&self, harvest: &Harvest) -> bool {
+        if !harvest.records.is_empty() {
+            let gets_any = |(subject, _): Candidate<'_>| harvest.records.contains_key(&*self.sync.next_key(subject));
+            let knows_the_past = self.sync.records.is_some() || self.key.namespace.is_empty();
+            let had_any = |candidate| !self.last_good(candidate).is_empty();
+            return !self.candidates().any(gets_any) && knows_the_past && self.candidates().any(had_any);
+        }
+        let had_any = match &self.sync.records {
             Some(before) => !before.is_empty(),
             None => self.status.last_success_time.is_some() || self.status.records_applied > 0,
         };
         harvest.seen > 0 || had_any
     }
 
-    fn reaches_anyone(&self, records: &Records) -> bool {
-        let may_select = |id: &Text| {
-            let local = self.view.listing.items.get(id).map(|remote| &remote.local_attributes);
-            local.is_none() || self.sync.selector.selects(Subject { id, local }) == Some(true)
-        };
-        let mut collectors = self.objects.collectors_in(&self.key.namespace);
-        collectors.any(|collector| records.contains_key(&collector.id) && may_select(&collector.id))
+    fn candidates(&self) -> impl Iterator<Item = Candidate<'a>> {
+        let listed = &self.view.listing.items;
+        let unbound =
+            listed.values().take_while(|_| self.key.namespace.is_empty()).map(|remote| (Subject::of(remote), None));
+        let with_object = |object: &'a CollectorObject| (Subject::among(listed, &object.id), Some(object));
+        let all = unbound.chain(self.objects.collectors_in(&self.key.namespace).map(with_object));
+        all.filter(|(subject, _)| subject.local.is_none() || self.sync.selector.selects(*subject) == Some(true))
     }
 
-    /// The values from syncs in the Collectors' statuses, where they are needed in place of the last result.
-    fn stored_values(&self, harvest: &Harvest) -> Records {
-        let mut records = Records::new();
-        if self.sync.records.is_some() || harvest.skipped.is_empty() {
-            return records;
+    /// What a collector has from the sync: by the last result, or else by its status, or else by its claims.
+    fn last_good(&self, (subject, object): Candidate<'_>) -> Attributes {
+        if self.sync.records.is_some() {
+            return self.sync.record_for(subject).map(|(_, record)| record.attributes.clone()).unwrap_or_default();
         }
-        for collector in self.objects.collectors_in(&self.key.namespace) {
-            let from_syncs =
-                collector.stored_owners().iter().filter(|ours| ours.kind == OwnerKind::ExternalAttributeSync);
-            let record = records.entry(collector.id.clone()).or_default();
-            let values = from_syncs.map(|ours| (ours.key.clone(), ours.value.clone()));
-            record.attributes = record.attributes.iter().cloned().chain(values).collect();
+        if let Some(object) = object {
+            let from_syncs = object.stored_owners().iter().filter(|ours| ours.kind == OwnerKind::ExternalAttributeSync);
+            return from_syncs.map(|ours| (ours.key.clone(), ours.value.clone())).collect();
         }
-        records
+        let in_fleet = self.view.listing.items.get(subject.id).map(|remote| &remote.remote_attributes);
+        let claims = self.claims.ask(subject.id).into_iter().flat_map(Record::claims);
+        let own =
+            claims.filter(|claim| claim.kind == OwnerKind::ClusterAttributeSync && claim.owner == self.sync.owner);
+        own.filter_map(|claim| Some((claim.key.clone(), in_fleet?.get(&claim.key)?.clone()))).collect()
     }
 }

@@ -6,7 +6,7 @@ use fleet_shared::watch::Key;
 use internment::ArcIntern;
 use tokio::time::Instant;
 
-use super::{collector::Assignment, objects::Objects};
+use super::{collector::Assignment, layers::Supplier, objects::Objects};
 use crate::{
     claims::Holder,
     fleet::{
@@ -19,10 +19,13 @@ use crate::{
 /// What is ours on a collector. Thousands have the same.
 pub(super) type Values = ArcIntern<Vec<Assignment>>;
 
+/// The cluster-scoped suppliers that wait for a collector, each with whether that is more than a matter of time.
+pub(super) type Unmet = ArcIntern<Vec<(Supplier, bool)>>;
+
 #[derive(Debug, Default)]
 pub(super) struct History {
     /// The objects with this ID. The first owns it, once there has been an election.
-    objects: Vec<Key>,
+    objects: Box<[Key]>,
     is_elected: bool,
     /// What is ours in Fleet, while the stored status is behind.
     pub(super) written: Option<Values>,
@@ -32,6 +35,7 @@ pub(super) struct History {
     pub(super) is_settled: bool,
     /// Whether it was edited, and so goes to the front of the line for status.
     pub(super) is_urgent: bool,
+    pub(super) unmet: Option<Unmet>,
     trouble: Option<Box<Trouble>>,
 }
 
@@ -85,8 +89,7 @@ impl History {
     }
 
     pub(super) fn add_object(&mut self, key: &Key) {
-        self.objects.reserve_exact(1);
-        self.objects.push(key.clone());
+        self.objects = self.objects.iter().chain([key]).cloned().collect();
     }
 
     pub(super) fn remove_object(&mut self, key: &Key) {
@@ -95,7 +98,7 @@ impl History {
             self.written = None;
             self.applied_generation = 0;
         }
-        self.objects.retain(|other| other != key);
+        self.objects = self.objects.iter().filter(|other| *other != key).cloned().collect();
     }
 
     /// Gives the ID to the object that its claims were made for, or else to the most senior, unless it has an owner.
@@ -114,6 +117,11 @@ impl History {
     pub(super) fn trouble(&self) -> &Trouble {
         static NONE: LazyLock<Trouble> = LazyLock::new(Trouble::default);
         self.trouble.as_deref().unwrap_or(&NONE)
+    }
+
+    /// Whether it has anything to remember about a collector that has neither an object nor a claim.
+    pub(super) fn is_blank(&self) -> bool {
+        self.objects.is_empty() && self.unmet.is_none() && self.trouble.is_none()
     }
 
     pub(super) fn trouble_mut(&mut self) -> &mut Trouble {

@@ -1,6 +1,7 @@
-//! The policies and syncs of one namespace.
+//! The policies and syncs of one namespace. The cluster-scoped ones are those of the namespace without a name.
 
 use std::{
+    borrow::Cow,
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::{Arc, OnceLock},
@@ -9,7 +10,9 @@ use std::{
 use fleet_shared::{
     conditions,
     matchers::Operator,
-    resources::{ExternalAttributeSyncSpec, ExternalAttributeSyncStatus, Kind, RemoteAttributePolicySpec},
+    resources::{
+        ExternalAttributeSyncSpec, ExternalAttributeSyncStatus, Join, Kind, OwnerKind, RemoteAttributePolicySpec,
+    },
     watch::Key,
 };
 
@@ -20,7 +23,29 @@ use crate::{
     sources::{Record, Records},
 };
 
-/// A RemoteAttributePolicy.
+/// A policy or a sync, by its kind and its `namespace/name`.
+pub(crate) type Supplier = (OwnerKind, Text);
+
+/// Where a policy or a sync stands in its life. A namespaced one is always active.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// It has yet to get its finalizer and its first status, and only keeps its keys from changing.
+    New,
+    Active,
+    /// It is deleted, but its keys have to stay for now.
+    Held,
+    Withdrawing,
+    /// It has been let go, and only others' finalizers keep it.
+    Gone,
+}
+
+impl Stage {
+    pub(super) fn has_a_say(self) -> bool {
+        matches!(self, Self::New | Self::Active)
+    }
+}
+
+/// A RemoteAttributePolicy or a ClusterAttributePolicy.
 #[derive(Debug)]
 pub struct Policy {
     /// Its `namespace/name`.
@@ -31,6 +56,8 @@ pub struct Policy {
     pub selector: Selector,
     /// What it sets.
     pub attributes: Attributes,
+    /// Whether it only gives defaults.
+    pub overridable: bool,
 }
 
 impl Policy {
@@ -39,13 +66,14 @@ impl Policy {
         Self {
             owner: key.to_string().as_str().into(),
             priority: spec.priority,
-            selector: (&spec.selector).into(),
+            selector: Selector::of(key, &spec.selector),
             attributes: spec.attributes.iter().collect(),
+            overridable: false,
         }
     }
 }
 
-/// An ExternalAttributeSync and its last good result.
+/// An ExternalAttributeSync or a ClusterAttributeSync, and its last good result.
 #[derive(Clone, Debug)]
 pub struct Sync {
     /// Its `namespace/name`.
@@ -58,23 +86,54 @@ pub struct Sync {
     pub records: Option<Arc<Records>>,
     /// Whether they are the source's whole answer, and not just the part that status held.
     pub is_whole_answer: bool,
+    /// Whether it only gives defaults.
+    pub overridable: bool,
+    /// How `records` find their collectors. Those from status go by ID.
+    pub join: Option<Join>,
+    /// How those of the next fetch will.
+    pub next_join: Option<Join>,
+}
+
+fn record_key<'a>(join: Option<&Join>, subject: Subject<'a>) -> Cow<'a, str> {
+    join.map_or(subject.id.into(), |join| join.key(subject.value(&join.attribute)).into())
 }
 
 impl Sync {
     /// Parses the sync `key`, with the result that its status holds if that is whole.
     pub fn new(key: &Key, spec: &ExternalAttributeSyncSpec, status: &ExternalAttributeSyncStatus) -> Self {
-        let whole =
-            !Self::is_truncated(status) && (status.last_success_time.is_some() || !status.owned_keys.is_empty());
+        let has_result = status.last_success_time.is_some() || !status.owned_keys.is_empty();
+        // A cluster-scoped sync has only a sample there.
+        let whole = has_result && !Self::is_truncated(status) && !key.namespace.is_empty();
         let records = status.owned_keys.iter().map(|owned| {
             (owned.collector_id.as_str().into(), Record { attributes: owned.attributes.iter().collect(), count: 1 })
         });
         Self {
             owner: key.to_string().as_str().into(),
-            selector: (&spec.selector).into(),
+            selector: Selector::of(key, &spec.selector),
             keys: spec.mapping.attribute_fields.keys().map(|key| key.as_str().into()).collect(),
             records: whole.then(|| Arc::new(records.collect())),
             is_whole_answer: false,
+            overridable: false,
+            join: None,
+            next_join: spec.mapping.join.clone(),
         }
+    }
+
+    /// A collector's record, and what that goes by.
+    pub(crate) fn record_for(&self, subject: Subject<'_>) -> Option<(&Text, &Record)> {
+        self.records.as_ref()?.get_key_value(&*record_key(self.join.as_ref(), subject))
+    }
+
+    /// What a collector's record will go by in the next fetch.
+    pub(super) fn next_key<'a>(&self, subject: Subject<'a>) -> Cow<'a, str> {
+        record_key(self.next_join.as_ref(), subject)
+    }
+
+    /// Takes the whole answer of a fetch.
+    pub(crate) fn take_records(&mut self, records: Records) {
+        self.records = Some(Arc::new(records));
+        self.is_whole_answer = true;
+        self.join.clone_from(&self.next_join);
     }
 
     /// Whether a status lists only some of the records that were in use.
@@ -92,6 +151,8 @@ pub struct Layers {
     /// The policies and syncs that cannot be read.
     pub unreadable: BTreeSet<(Kind, Arc<str>)>,
     policies: BTreeMap<Arc<str>, Arc<Policy>>,
+    /// Those that are not active.
+    stages: BTreeMap<Supplier, Stage>,
     index: OnceLock<Index>,
 }
 
@@ -117,6 +178,50 @@ impl Layers {
     /// The policy of this name.
     pub fn policy(&self, name: &str) -> Option<&Arc<Policy>> {
         self.policies.get(name)
+    }
+
+    pub(crate) fn stage(&self, kind: OwnerKind, owner: &Text) -> Stage {
+        if self.stages.is_empty() {
+            return Stage::Active;
+        }
+        self.stages.get(&(kind, owner.clone())).copied().unwrap_or(Stage::Active)
+    }
+
+    pub(crate) fn set_stage(&mut self, supplier: Supplier, stage: Stage) {
+        match stage {
+            Stage::Active => self.stages.remove(&supplier),
+            _ => self.stages.insert(supplier, stage),
+        };
+    }
+
+    /// The selector of the policy or sync of this name.
+    pub(super) fn selector(&self, kind: OwnerKind, name: &str) -> Option<&Selector> {
+        match kind {
+            OwnerKind::RemoteAttributePolicy | OwnerKind::ClusterAttributePolicy => {
+                Some(&self.policies.get(name)?.selector)
+            }
+            _ => Some(&self.syncs.get(name)?.selector),
+        }
+    }
+
+    /// All of the cluster's layers.
+    pub(super) fn suppliers(&self) -> impl Iterator<Item = Supplier> {
+        let policies = self.policies.values().map(|policy| (OwnerKind::ClusterAttributePolicy, policy.owner.clone()));
+        policies.chain(self.syncs.values().map(|sync| (OwnerKind::ClusterAttributeSync, sync.owner.clone())))
+    }
+
+    /// The local attributes that their selectors and joins read.
+    pub(super) fn local_keys(&self) -> BTreeSet<Text> {
+        let mut keys: Vec<&str> = self.policies.values().flat_map(|policy| policy.selector.keys()).collect();
+        for sync in self.syncs.values() {
+            keys.extend(sync.selector.keys());
+            keys.extend(sync.join.iter().chain(&sync.next_join).map(|join| join.attribute.as_str()));
+        }
+        keys.into_iter().map(Text::from).collect()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.policies.is_empty() && self.syncs.is_empty() && self.unreadable.is_empty()
     }
 
     /// The policies that select the collector, strongest first. With `false`, there is no telling.

@@ -1,7 +1,7 @@
-//! Makes collectors' remote attributes match Collectors, policies and syncs.
+//! Makes collectors' remote attributes match Collectors, and the policies and syncs of namespaces and of the cluster.
 //!
-//! `resolve` says what one collector should have, and `assess` whether that may happen now. `core` joins the four parts
-//! that keep track: `collectors`, `batches`, `policies` and `syncs`.
+//! `resolve` says what one collector should have, and `assess` whether that may happen now. `core` joins the three parts
+//! that keep track: `collectors`, `batches` and `suppliers`.
 
 mod assess;
 mod batch;
@@ -10,11 +10,16 @@ mod claiming;
 pub mod collector;
 mod collectors;
 mod core;
+mod coverage;
 pub mod estate;
+mod halves;
 mod harvest;
 mod history;
 pub mod layers;
+mod newcomers;
 pub mod objects;
+mod offers;
+mod parts;
 mod performer;
 mod policies;
 pub mod queue;
@@ -24,12 +29,16 @@ mod reporting;
 pub mod resolve;
 mod retry;
 pub mod selector;
+mod stage;
 mod status;
+mod suppliers;
 mod sync_status;
 mod syncs;
 mod task;
+mod usage;
 
 pub use performer::run;
+pub(crate) use performer::{Link, run_with};
 #[cfg(test)]
 pub(crate) use {
     batch::{Batch, Request},

@@ -5,17 +5,24 @@ use std::{
     sync::Arc,
 };
 
-use fleet_shared::{resources::Kind, watch::Key};
+use fleet_shared::{
+    resources::{Kind, OwnerKind},
+    watch::Key,
+};
 use jiff::Timestamp;
 
-use super::{collector::CollectorObject, layers::Layers};
+use super::{
+    collector::CollectorObject,
+    layers::{Layers, Stage},
+};
+use crate::interned::Text;
 
 /// The Collectors, policies and syncs of the cluster.
 #[derive(Clone, Debug, Default)]
 pub struct Objects {
     /// The Collectors.
     pub collectors: BTreeMap<Key, Box<CollectorObject>>,
-    /// The policies and syncs, by namespace.
+    /// The policies and syncs, by namespace. The cluster-scoped ones are under the empty name.
     pub layers: HashMap<Arc<str>, Layers>,
     /// The kinds whose controller is off. What they once set stays.
     pub switched_off: Vec<Kind>,
@@ -25,6 +32,27 @@ impl Objects {
     /// The policies and syncs of a namespace, to change.
     pub fn layers_mut(&mut self, key: &Key) -> &mut Layers {
         self.layers.entry(Arc::clone(&key.namespace)).or_default()
+    }
+
+    /// The cluster-scoped policies and syncs, if there are any.
+    pub(crate) fn fleet_wide(&self) -> Option<&Layers> {
+        self.layers.get("").filter(|layers| !layers.is_empty())
+    }
+
+    /// Whether every object of a kind among `layers` is known.
+    pub(super) fn knows(&self, kind: OwnerKind, layers: Option<&Layers>) -> bool {
+        let has_unreadable = |layers: &Layers| layers.unreadable.iter().any(|(broken, _)| *broken == kind.kind());
+        !self.switched_off.contains(&kind.kind()) && !layers.is_some_and(has_unreadable)
+    }
+
+    /// Where a cluster-scoped supplier stands; `None` if that is not known.
+    pub(super) fn stage(&self, kind: OwnerKind, name: &Text) -> Option<Stage> {
+        let layers = self.fleet_wide();
+        let present = layers.filter(|layers| layers.selector(kind, name).is_some());
+        match present {
+            Some(layers) => Some(layers.stage(kind, name)),
+            None => self.knows(kind, layers).then_some(Stage::Gone),
+        }
     }
 
     /// The Collectors of a namespace.

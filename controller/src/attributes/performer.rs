@@ -5,20 +5,32 @@ use std::{collections::HashMap, sync::Arc};
 use fleet_shared::{resources::Kind, startup::flags::ControllerSwitches, watch::Key};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
-use tokio::{sync::mpsc, task::JoinSet, time::Instant};
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+    time::Instant,
+};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     batch::{Batch, Request},
     core::Attributes,
+    newcomers,
     task::{Done, Task},
 };
 use crate::{
     claims,
     context::Context,
-    fleet::{Fleet, RemoteCollector, budget::Turn, snapshot::Snapshot},
+    fleet::{Consent, Fleet, Readers, RemoteCollector, budget::Turn, snapshot::Snapshot},
     reconcile::{Performer, drive},
     sources::{Fetched, Poller, Sources},
 };
+
+/// From the Pipelines' core, and back.
+pub(crate) struct Link {
+    pub(crate) readers: watch::Receiver<Readers>,
+    pub(crate) consent: watch::Sender<Consent>,
+}
 
 /// Reconciles Collectors, policies and syncs, as far as they are switched on, for as long as it is polled.
 pub async fn run(
@@ -28,14 +40,33 @@ pub async fn run(
     sources: Sources,
     policy_writers: usize,
 ) {
+    let link = Link { readers: watch::Sender::default().subscribe(), consent: watch::Sender::default() };
+    run_with(context, snapshot, on, sources, policy_writers, link).await;
+}
+
+pub(crate) async fn run_with(
+    context: Context,
+    snapshot: Arc<Snapshot<RemoteCollector>>,
+    on: ControllerSwitches,
+    sources: Sources,
+    policy_writers: usize,
+    link: Link,
+) {
     let switches = [
+        (Kind::ClusterAttributePolicy, on.enable_cluster_attributes),
+        (Kind::ClusterAttributeSync, on.enable_cluster_attributes),
         (Kind::Collector, on.enable_collector_controller),
         (Kind::RemoteAttributePolicy, on.enable_policy_controller),
         (Kind::ExternalAttributeSync, on.enable_external_sync_controller),
     ];
     let switched_off = switches.into_iter().filter(|(_, is_on)| !is_on).map(|(kind, _)| kind).collect();
     let (fetched, fetches) = mpsc::channel(1);
+    let (found, latest) = mpsc::channel(1);
     let worker = Worker {
+        link,
+        found,
+        latest,
+        follower: None,
         fleet: context.fleet.clone(),
         maps: Api::namespaced(context.cluster.client.clone(), &context.namespace),
         running: JoinSet::new(),
@@ -55,6 +86,10 @@ struct Worker {
     pollers: HashMap<Key, Poller>,
     fetched: mpsc::Sender<Fetched>,
     fetches: mpsc::Receiver<Fetched>,
+    follower: Option<AbortOnDropHandle<()>>,
+    found: mpsc::Sender<Vec<RemoteCollector>>,
+    latest: mpsc::Receiver<Vec<RemoteCollector>>,
+    link: Link,
 }
 
 impl Performer<Attributes> for Worker {
@@ -74,7 +109,15 @@ impl Performer<Attributes> for Worker {
                     poller.recall();
                 }
             }
-            Task::StopPolling(key) => _ = self.pollers.remove(&key),
+            Task::StopPolling(key) => {
+                self.pollers.remove(&key);
+                self.sources.forget(&key);
+            }
+            Task::FollowNewcomers(is_on) => {
+                let follow = || tokio::spawn(newcomers::follow(self.fleet.clone(), self.found.clone()));
+                self.follower = is_on.then(follow).map(AbortOnDropHandle::new);
+            }
+            Task::Consent(consent) => _ = self.link.consent.send_replace(consent),
         }
     }
 
@@ -82,6 +125,10 @@ impl Performer<Attributes> for Worker {
         loop {
             tokio::select! {
                 Some(done) = self.running.join_next() => return done.ok(),
+                Some(collectors) = self.latest.recv() => return Some(Done::Latest(collectors)),
+                Ok(()) = self.link.readers.changed() => {
+                    return Some(Done::Readers(self.link.readers.borrow_and_update().clone()));
+                }
                 Some(fetched) = self.fetches.recv() => {
                     if self.pollers.get(&fetched.key).is_some_and(|poller| poller.id == fetched.poller) {
                         return Some(Done::Fetched(fetched));

@@ -1,19 +1,18 @@
-//! Keeps the RemoteAttributePolicies, and their statuses.
+//! Keeps the policies of one kind, and their statuses.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use fleet_shared::{
     attributes::objection,
     conditions::{self, Conditions, READY},
-    resources::{Kind, OwnerKind, RemoteAttributePolicySpec, RemoteAttributePolicyStatus},
+    resources::{ClusterAttributePolicySpec, OwnerKind, RemoteAttributePolicyStatus},
     text::counted,
     watch::Key,
 };
 use jiff::Timestamp;
-use tokio::time::Instant;
 
 use super::{
-    layers::{Layers, Policy},
+    layers::{Layers, Policy, Stage},
     reach::{Reach, STATUS_CAP, Survey, TRUNCATED},
 };
 use crate::{
@@ -23,20 +22,23 @@ use crate::{
 };
 
 const NO_MATCH: &str = "the selector matches no Collector in this namespace";
+const NO_MATCH_IN_FLEET: &str = "the selector matches no collector that Fleet lists";
 
-pub(super) type PolicyObject = Object<RemoteAttributePolicySpec, RemoteAttributePolicyStatus>;
+/// A namespaced policy reads as a cluster-scoped one that leaves its own fields out.
+pub(super) type PolicyObject = Object<ClusterAttributePolicySpec, RemoteAttributePolicyStatus>;
 
 pub(super) struct Policies {
+    kind: OwnerKind,
     objects: BTreeMap<Key, PolicyObject>,
     /// What the last survey found, for those whose stored status says otherwise.
     unwritten: BTreeMap<Key, (RemoteAttributePolicyStatus, Option<Setback>)>,
-    reporter: Reporter,
+    pub(super) reporter: Reporter,
 }
 
 impl Policies {
-    pub(super) fn new(writers: usize) -> Self {
-        let reporter = Reporter::new(Kind::RemoteAttributePolicy, writers);
-        Self { objects: BTreeMap::new(), unwritten: BTreeMap::new(), reporter }
+    pub(super) fn new(kind: OwnerKind, writers: usize) -> Self {
+        let reporter = Reporter::new(kind.kind(), writers);
+        Self { kind, objects: BTreeMap::new(), unwritten: BTreeMap::new(), reporter }
     }
 
     /// Takes a version of an object, or its end, and says whether it asks for something else now.
@@ -54,15 +56,17 @@ impl Policies {
 
     /// The policy `key` as a layer.
     pub(super) fn layer(&self, key: &Key) -> Option<Policy> {
-        self.objects.get(key).map(|object| Policy::new(key, &object.spec))
+        let spec = &self.objects.get(key)?.spec;
+        Some(Policy { overridable: spec.terms.overridable, ..Policy::new(key, &spec.policy) })
     }
 
     /// Works out the status of each policy of a namespace.
     pub(super) fn take_survey(&mut self, namespace: &Arc<str>, layers: &Layers, survey: &mut Survey, now: Timestamp) {
         let first = Key { namespace: Arc::clone(namespace), name: "".into() };
         for (key, object) in self.objects.range(first..).take_while(|(key, _)| key.namespace == *namespace) {
-            let Some(policy) = layers.policy(&key.name) else { continue };
-            let next = match survey.take(OwnerKind::RemoteAttributePolicy, &policy.owner) {
+            let is_active = |policy: &&Arc<Policy>| layers.stage(self.kind, &policy.owner) == Stage::Active;
+            let Some(policy) = layers.policy(&key.name).filter(is_active) else { continue };
+            let next = match survey.take(self.kind, &policy.owner) {
                 Ok(reach) => Some(status(object, policy, reach, now)),
                 Err(setback) => setback.and_then(|setback| status_without_reach(object, setback, now)),
             };
@@ -83,19 +87,6 @@ impl Policies {
             let outcome = setback.as_ref().map_or(Ok(Reason::Matched), Err);
             self.reporter.report(&object.meta, Report { write, outcome, notices: notices(object, &status) }, reports);
         }
-    }
-
-    pub(super) fn written(&mut self, key: &Key, now: Instant) {
-        self.reporter.written(key, now);
-    }
-
-    /// Takes the policies whose writes have had no echo in time.
-    pub(super) fn overdue(&mut self, now: Instant) -> Vec<Key> {
-        self.reporter.overdue(now)
-    }
-
-    pub(super) fn wake_at(&self) -> Option<Instant> {
-        self.reporter.wake_at()
     }
 }
 
@@ -122,14 +113,22 @@ fn fault(policy: &Policy) -> Option<Setback> {
 }
 
 fn status(object: &PolicyObject, policy: &Policy, reach: Reach, now: Timestamp) -> Next {
-    let count = reach.ids.len();
-    let setback = fault(policy).or(reach.shortfall);
+    let count = reach.count;
+    let is_fleet_wide = object.meta.key.namespace.is_empty();
+    // In a large fleet some newcomer is always on its way, so once it is Ready, that does not count.
+    let stays_ready = is_fleet_wide && conditions::is_ready(&object.status.conditions, object.meta.generation);
+    let shortfall = reach.shortfall.filter(|shortfall| !stays_ready || shortfall.reason != Reason::Applying);
+    let setback = fault(policy).or(shortfall);
     let conditions = Conditions::after(&object.status.conditions, object.meta.generation, now);
     let conditions = match &setback {
         Some(setback) => summarise(conditions, Err(setback)),
         None if count == 0 => {
             let reason = Reason::NoMatch.name();
-            summarise(conditions, Ok((reason, NO_MATCH))).with(READY, false, reason, NO_MATCH)
+            let message = if is_fleet_wide { NO_MATCH_IN_FLEET } else { NO_MATCH };
+            summarise(conditions, Ok((reason, message))).with(READY, false, reason, message)
+        }
+        None if is_fleet_wide => {
+            summarise(conditions, Ok((Reason::Matched.name(), "Fleet has the attributes that this policy wins")))
         }
         None => {
             let collectors = counted(count, "collector");
@@ -145,11 +144,15 @@ fn status(object: &PolicyObject, policy: &Policy, reach: Reach, now: Timestamp) 
     } else {
         (Reason::NotTruncated, "every ID is listed")
     };
+    let conditions = match is_fleet_wide {
+        true => conditions,
+        false => conditions.with(Reason::Truncated.name(), is_truncated, reason.name(), note),
+    };
     let status = RemoteAttributePolicyStatus {
         matched_collector_ids: reach.ids.iter().take(STATUS_CAP).map(ToString::to_string).collect(),
         matched_count: count as i32,
         observed_generation: object.meta.generation,
-        conditions: conditions.with(Reason::Truncated.name(), is_truncated, reason.name(), note).build(),
+        conditions: conditions.build(),
     };
     (status, setback)
 }

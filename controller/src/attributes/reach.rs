@@ -9,7 +9,9 @@ use super::{
     collector::Assignment,
     collectors::{Collectors, Surroundings},
     history::Absence,
+    layers::Supplier,
     selector::Subject,
+    usage::Usage,
 };
 use crate::{fleet::Op, interned::Text, reason::Reason, setback::Setback};
 
@@ -17,14 +19,15 @@ use crate::{fleet::Op, interned::Text, reason::Reason, setback::Setback};
 pub(super) const STATUS_CAP: usize = 1000;
 pub(super) const TRUNCATED: &str = "only the first 1,000 are listed here; all of them get the attributes";
 
-/// A policy or a sync, by its kind and its `namespace/name`.
-type Supplier = (OwnerKind, Text);
-
 /// What one policy or sync reaches.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Reach {
-    /// The selected IDs, sorted.
+    /// The selected IDs, sorted. For a cluster-scoped kind, only the first of them.
     pub(super) ids: Vec<Text>,
+    pub(super) count: usize,
+    pub(super) usage: Usage,
+    /// Those that a namespaced sync has no record for, sorted.
+    pub(super) lacking: Vec<Text>,
     /// Whether one that a sync has no record for has attributes from it all the same.
     pub(super) has_lost_a_record: bool,
     /// Why Fleet lacks one of its winning values.
@@ -90,7 +93,8 @@ fn reaches(
             let supplier = (OwnerKind::ExternalAttributeSync, sync.owner.clone());
             let reach = reaches.entry(supplier.clone()).or_default();
             reach.add(id, &supplier, unsettled.as_ref());
-            if sync.records.as_ref().is_some_and(|records| !records.contains_key(id)) {
+            if sync.records.is_some() && sync.record_for(subject).is_none() {
+                reach.lacking.push(id.clone());
                 let mut claims = case.record().into_iter().flat_map(|record| record.claims());
                 reach.has_lost_a_record |= claims.any(|claim| claim.kind == supplier.0 && claim.owner == supplier.1);
             }
@@ -98,6 +102,13 @@ fn reaches(
     }
     for reach in reaches.values_mut() {
         reach.ids.sort_unstable();
+        reach.lacking.sort_unstable();
+    }
+    for sync in layers.syncs.values() {
+        let reach = reaches.entry((OwnerKind::ExternalAttributeSync, sync.owner.clone())).or_default();
+        let listed = &around.view.listing.items;
+        let selected = reach.ids.iter().map(|id| Subject::among(listed, id));
+        reach.usage = Usage::of(sync, selected, STATUS_CAP);
     }
     Some(reaches)
 }
@@ -105,6 +116,7 @@ fn reaches(
 impl Reach {
     fn add(&mut self, id: &Text, supplier: &Supplier, unsettled: Option<&Assessment<'_>>) {
         self.ids.push(id.clone());
+        self.count += 1;
         // Any other reason says more than that a write is on its way.
         let is_open = self.shortfall.as_ref().is_none_or(|known| known.reason == Reason::Applying);
         if let Some(shortfall) = unsettled.filter(|_| is_open).and_then(|found| shortfall(id, supplier, found)) {
@@ -115,10 +127,7 @@ impl Reach {
 
 /// Why one collector lacks what the supplier wins there.
 fn shortfall(id: &Text, (kind, owner): &Supplier, found: &Assessment<'_>) -> Option<Setback> {
-    let pending = || match &found.setback {
-        Some(setback) => Setback::waiting(setback.reason, format!("on {id}: {}", setback.message)),
-        None => Reason::Applying.waiting("the attributes are on their way to Fleet"),
-    };
+    let pending = || pending(id, found);
     let Some(resolution) = found.resolution() else { return (!found.is_done).then(pending) };
 
     let is_ours = |assignment: &Assignment| assignment.kind == *kind && assignment.owner == *owner;
@@ -128,9 +137,23 @@ fn shortfall(id: &Text, (kind, owner): &Supplier, found: &Assessment<'_>) -> Opt
     if resolution.ops.iter().any(concerns_it) {
         return Some(pending());
     }
-    if let Some((skipped, why)) = resolution.skipped.iter().find(|(skipped, _)| is_ours(skipped)) {
-        return Some(Reason::ValidationError.waiting(format!("{} is not set on {id}, because {why}", skipped.key)));
+    if let Some((ours, why)) = resolution.skipped.iter().find(|(ours, _)| is_ours(ours)) {
+        return Some(skipped(id, ours, why));
     }
-    let key = resolution.drifted.iter().find(|key| wins(key))?;
-    Some(Reason::Drifted.waiting(format!("{key} was changed on {id} in Fleet, and --drift=report leaves it so")))
+    resolution.drifted.iter().find(|key| wins(key)).map(|key| drifted(id, key))
+}
+
+pub(super) fn pending(id: &Text, found: &Assessment<'_>) -> Setback {
+    match &found.setback {
+        Some(setback) => Setback::waiting(setback.reason, format!("on {id}: {}", setback.message)),
+        None => Reason::Applying.waiting("the attributes are on their way to Fleet"),
+    }
+}
+
+pub(super) fn skipped(id: &Text, ours: &Assignment, why: &str) -> Setback {
+    Reason::ValidationError.waiting(format!("{} is not set on {id}, because {why}", ours.key))
+}
+
+pub(super) fn drifted(id: &Text, key: &Text) -> Setback {
+    Reason::Drifted.waiting(format!("{key} was changed on {id} in Fleet, and --drift=report leaves it so"))
 }

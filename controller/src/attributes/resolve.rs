@@ -1,37 +1,18 @@
 //! What one collector should have, and the operations that get it there. It does nothing itself.
 
-use fleet_shared::{
-    attributes::{MAX_PER_COLLECTOR, is_mark, objection},
-    resources::{Kind, OwnerKind},
-};
+use fleet_shared::attributes::{MAX_PER_COLLECTOR, is_mark, objection};
 
+pub use super::offers::{Offer, offers};
+pub(crate) use super::offers::{Say, offers_for};
 use super::{
     collector::{Assignment, CollectorObject},
-    layers::{Layers, Sync},
     objects::Objects,
-    selector::Subject,
 };
 use crate::{
+    claims::Claim,
     fleet::{Op, RemoteCollector},
-    interned::{Attributes, Text},
+    interned::Text,
 };
-
-/// What one object has to say about one key.
-#[derive(Clone, Debug)]
-pub enum Offer {
-    /// Set it.
-    Value(Assignment),
-    /// Its supplier cannot be known now, so whatever Fleet has stays.
-    Hold(Text),
-}
-
-impl Offer {
-    /// The key.
-    pub fn key(&self) -> &Text {
-        let (Self::Value(Assignment { key, .. }) | Self::Hold(key)) = self;
-        key
-    }
-}
 
 /// The outcome for one collector.
 #[derive(Clone, Debug, Default)]
@@ -46,94 +27,17 @@ pub struct Resolution {
     pub drifted: Vec<Text>,
     /// Whether the display name or the switch differs.
     pub profile_differs: bool,
+    /// The keys that stay as Fleet has them, because what they should be is not known.
+    pub held: Vec<Text>,
 }
 
 /// What is known to be ours on a collector before it is resolved.
-#[derive(Clone, Copy)]
-pub(super) struct Basis<'a> {
-    pub(super) owned: &'a [Assignment],
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Basis<'a> {
+    pub(crate) owned: &'a [Assignment],
+    pub(crate) claims: &'a [Claim],
     /// The generation whose name and switch Fleet has had.
-    pub(super) applied_generation: i64,
-}
-
-/// Collects the offers for one collector.
-struct Offers<'a> {
-    list: Vec<Offer>,
-    owned: &'a [Assignment],
-}
-
-impl Offers<'_> {
-    fn values(&mut self, attributes: &Attributes, kind: OwnerKind, owner: &Text) {
-        for (key, value) in attributes.iter().cloned() {
-            self.list.push(Offer::Value(Assignment { key, value, kind, owner: owner.clone() }));
-        }
-    }
-
-    fn hold_owned(&mut self, is_held: impl Fn(&Assignment) -> bool) {
-        self.list.extend(self.owned.iter().filter(|ours| is_held(ours)).map(|ours| Offer::Hold(ours.key.clone())));
-    }
-
-    fn sync(&mut self, sync: &Sync, subject: Subject<'_>) {
-        let kind = OwnerKind::ExternalAttributeSync;
-        match (sync.selector.selects(subject), &sync.records) {
-            (Some(false), _) => {}
-            (Some(true), Some(records)) => match records.get(subject.id) {
-                Some(record) => self.values(&record.attributes, kind, &sync.owner),
-                None if sync.is_whole_answer => {}
-                // Status may have lost the record, and only the source can tell.
-                None => self.hold_owned(|ours| ours.kind == kind && ours.owner == sync.owner),
-            },
-            _ => self.list.extend(sync.keys.iter().cloned().map(Offer::Hold)),
-        }
-    }
-
-    fn policies(&mut self, layers: &Layers, subject: Subject<'_>) {
-        let mut last_resort = Vec::new();
-        for (policy, is_certain) in layers.policies_for(subject) {
-            if is_certain {
-                self.values(&policy.attributes, OwnerKind::RemoteAttributePolicy, &policy.owner);
-            } else {
-                self.hold_owned(|ours| ours.owner == policy.owner);
-                last_resort.extend(policy.attributes.iter().map(|(key, _)| Offer::Hold(key.clone())));
-            }
-        }
-        self.list.extend(last_resort);
-    }
-}
-
-/// Every offer for a collector, strongest first: syncs by name, its own spec, then policies.
-pub fn offers(
-    objects: &Objects,
-    collector: &CollectorObject,
-    remote: &RemoteCollector,
-    owned: &[Assignment],
-) -> Vec<Offer> {
-    let subject = Subject { id: &collector.id, local: Some(&remote.local_attributes) };
-    let layers = objects.layers.get(&collector.meta.key.namespace);
-    // The Go operator's ownerName can be wrong, so an unknown object holds all the keys of its kind.
-    let is_unknown = |kind: Kind| {
-        let has_unreadable = |layers: &Layers| layers.unreadable.iter().any(|(broken, _)| *broken == kind);
-        objects.switched_off.contains(&kind) || layers.is_some_and(has_unreadable)
-    };
-
-    let mut offers = Offers { list: Vec::with_capacity(8), owned };
-    if is_unknown(Kind::ExternalAttributeSync) {
-        offers.hold_owned(|ours| ours.kind == OwnerKind::ExternalAttributeSync);
-    }
-    for sync in layers.into_iter().flat_map(|layers| layers.syncs.values()) {
-        offers.sync(sync, subject);
-    }
-    if !collector.attributes.is_empty() {
-        let itself = Text::from(collector.meta.key.to_string().as_str());
-        offers.values(&collector.attributes, OwnerKind::Collector, &itself);
-    }
-    if is_unknown(Kind::RemoteAttributePolicy) {
-        offers.hold_owned(|ours| ours.kind == OwnerKind::RemoteAttributePolicy);
-    }
-    if let Some(layers) = layers {
-        offers.policies(layers, subject);
-    }
-    offers.list
+    pub(crate) applied_generation: i64,
 }
 
 /// Resolves a collector of which `owned` is ours so far. With `report_drift`, drift gets no operation.
@@ -144,35 +48,51 @@ pub fn resolve(
     owned: &[Assignment],
     report_drift: bool,
 ) -> Resolution {
-    let basis = Basis { owned, applied_generation: collector.recorded.applied_generation };
-    resolve_from(objects, collector, remote, basis, report_drift)
+    let basis = Basis { owned, claims: &[], applied_generation: collector.recorded.applied_generation };
+    resolve_from(objects, Say::Of(collector), remote, basis, report_drift)
 }
 
-pub(super) fn resolve_from(
+pub(crate) fn resolve_from(
     objects: &Objects,
-    collector: &CollectorObject,
+    say: Say<'_>,
     remote: &RemoteCollector,
-    Basis { owned, applied_generation }: Basis<'_>,
+    Basis { owned, claims, applied_generation }: Basis<'_>,
     report_drift: bool,
 ) -> Resolution {
     // A collector that Fleet dropped and that has come back is new, not drifted.
-    let can_drift = collector.recorded.is_of(remote);
+    let can_drift = match say {
+        Say::Of(collector) => collector.recorded.is_of(remote),
+        Say::Leaving => false,
+        Say::Silent => true,
+    };
+    let was_written = |ours: &Assignment, wanted: &Assignment| match claims.iter().find(|claim| claim.key == ours.key) {
+        Some(claim) if report_drift && claim.kind.is_fleet_wide() => {
+            claim.written == Some(Claim::digest(&wanted.value, remote.created_at))
+        }
+        _ => can_drift && ours.value == wanted.value,
+    };
     let mut resolution = Resolution::default();
     let mut decided = Vec::with_capacity(8);
-    for offer in offers(objects, collector, remote, owned) {
+    for offer in offers_for(objects, say, remote, owned) {
         let key = offer.key().clone();
         if decided.contains(&key) {
             continue;
         }
         let in_fleet = remote.remote_attributes.get(&key);
         let ours = owned.iter().find(|ours| ours.key == key);
+        let is_going = matches!(say, Say::Leaving) && ours.is_some_and(|ours| !ours.kind.is_fleet_wide());
+        let is_defended = ours.is_some_and(|ours| report_drift && ours.kind.is_fleet_wide());
         match (resolution.screen(offer, in_fleet), in_fleet) {
+            (None, _) if is_going => continue,
+            // Someone may have removed it, which has to stay known as drift.
+            (None, None) if is_defended => resolution.held.push(key.clone()),
             (None, None) => continue,
             (None, Some(value)) => {
                 resolution.assignments.extend(ours.map(|ours| Assignment { value: value.clone(), ..ours.clone() }));
+                resolution.held.push(key.clone());
             }
             (Some(wanted), _) => {
-                let was_written = can_drift && ours.is_some_and(|ours| ours.value == wanted.value);
+                let was_written = ours.is_some_and(|ours| was_written(ours, &wanted));
                 resolution.assign(wanted, in_fleet, was_written, report_drift);
             }
         }
@@ -180,13 +100,9 @@ pub(super) fn resolve_from(
     }
     resolution.ops.extend(withdrawal(owned.iter().filter(|ours| !decided.contains(&ours.key)), remote));
     resolution.fit(remote);
-
-    let is_renamed = collector.name.as_ref().is_some_and(|name| *name != remote.name);
-    let is_switched = collector.wanted_switch().is_some_and(|on| on != remote.enabled.unwrap_or(true));
-    resolution.profile_differs = is_renamed || is_switched;
-    if resolution.profile_differs && can_drift && applied_generation == collector.meta.generation {
-        resolution.drifted.push(if is_renamed { "the display name" } else { "enabled" }.into());
-        resolution.profile_differs = !report_drift;
+    if let Say::Of(collector) = say {
+        let was_applied = can_drift && applied_generation == collector.meta.generation;
+        resolution.compare_profile(collector, remote, was_applied, report_drift);
     }
     resolution.ops.sort();
     resolution.assignments.sort_by(|a, b| a.key.cmp(&b.key));
@@ -228,6 +144,22 @@ impl Resolution {
             }
         }
         self.assignments.push(wanted);
+    }
+
+    fn compare_profile(
+        &mut self,
+        collector: &CollectorObject,
+        remote: &RemoteCollector,
+        was_applied: bool,
+        report_drift: bool,
+    ) {
+        let is_renamed = collector.name.as_ref().is_some_and(|name| *name != remote.name);
+        let is_switched = collector.wanted_switch().is_some_and(|on| on != remote.enabled.unwrap_or(true));
+        self.profile_differs = is_renamed || is_switched;
+        if self.profile_differs && was_applied {
+            self.drifted.push(if is_renamed { "the display name" } else { "enabled" }.into());
+            self.profile_differs = !report_drift;
+        }
     }
 
     /// Gives up the weakest additions until the collector is within Fleet's cap.

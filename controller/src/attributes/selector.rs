@@ -5,9 +5,13 @@ use std::collections::BTreeSet;
 use fleet_shared::{
     matchers::{Matcher, Reading},
     resources::CollectorSelector,
+    watch::Key,
 };
 
-use crate::interned::{Attributes, Text};
+use crate::{
+    fleet::{RemoteCollector, snapshot::Items},
+    interned::{Attributes, Text},
+};
 
 /// What a selector can see of a collector. Remote attributes are not part of it, so that no policy
 /// can feed its own selector.
@@ -20,9 +24,18 @@ pub struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
+    pub(crate) fn of(remote: &'a RemoteCollector) -> Self {
+        Self { id: &remote.id, local: Some(&remote.local_attributes) }
+    }
+
+    /// The collector `id`, whether or not it is listed.
+    pub(super) fn among(listed: &'a Items<RemoteCollector>, id: &'a str) -> Self {
+        Self { id, local: listed.get(id).map(|remote| &remote.local_attributes) }
+    }
+
     /// The value of an attribute; empty if it is missing.
     pub fn value(&self, name: &str) -> &'a str {
-        if name == "collector.id" {
+        if name == "collector.id" || name == "collector.ID" {
             self.id
         } else {
             self.local.and_then(|local| local.get(name)).map_or("", |value| value)
@@ -47,6 +60,16 @@ impl From<&CollectorSelector> for Selector {
 }
 
 impl Selector {
+    /// The selector of the object `key`. A cluster-scoped one is always read as Fleet would.
+    pub(super) fn of(key: &Key, spec: &CollectorSelector) -> Self {
+        Self::from(&CollectorSelector { anchored: spec.anchored || key.namespace.is_empty(), ..spec.clone() })
+    }
+
+    /// The attributes that it reads.
+    pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
+        self.matchers.iter().flatten().map(Matcher::name)
+    }
+
     /// Whether it selects the collector; `None` if there is no telling.
     pub fn selects(&self, subject: Subject<'_>) -> Option<bool> {
         if self.ids.contains(subject.id) {

@@ -8,14 +8,13 @@ use fleet_shared::{
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::reach::{STATUS_CAP, TRUNCATED};
+use super::{reach::TRUNCATED, usage::Usage};
 use crate::{
     cluster::Notice,
     fleet::digest,
     interned::Text,
     reason::Reason,
     setback::{Setback, summarise},
-    sources::Records,
 };
 
 /// etcd would refuse a status with a thousand large sets.
@@ -24,21 +23,18 @@ const ROOM_FOR_RECORDS: usize = 600_000;
 /// Puts the records of the selected collectors into the status, as far as they fit.
 ///
 /// Records that came from status have lost their counts, so the stored count stays while they are all in use.
-pub(super) fn list_records(
-    status: &mut ExternalAttributeSyncStatus,
-    records: &Records,
-    ids: &[Text],
-    has_counts: bool,
-) {
-    let covered: Vec<_> = ids.iter().filter_map(|id| records.get_key_value(id)).collect();
-    if has_counts || covered.len() != status.owned_keys.len() {
-        status.records_applied = covered.iter().map(|(_, record)| record.count as i32).sum();
+pub(super) fn list_records(status: &mut ExternalAttributeSyncStatus, usage: &Usage, has_counts: bool) {
+    if has_counts || usage.collectors != status.owned_keys.len() {
+        status.records_applied = usage.applied as i32;
     }
-    status.owned_count = covered.len() as i32;
+    if has_counts {
+        status.records_unmatched = usage.unmatched as i32;
+    }
+    status.owned_count = usage.collectors as i32;
     status.owned_keys.clear();
     let mut bytes = 0;
-    for (id, record) in covered.into_iter().take(STATUS_CAP) {
-        let owned = OwnedKeys { collector_id: id.to_string(), attributes: record.attributes.to_map() };
+    for (id, attributes) in &usage.listed {
+        let owned = OwnedKeys { collector_id: id.to_string(), attributes: attributes.to_map() };
         bytes += serde_json::json!(owned).to_string().len();
         if bytes > ROOM_FOR_RECORDS {
             break;
@@ -47,10 +43,13 @@ pub(super) fn list_records(
     }
 }
 
-/// A digest of those of `ids` that have no record; empty if all have one.
-pub(super) fn without_record(records: &Records, ids: &[Text]) -> String {
-    let lacking: Vec<&Text> = ids.iter().filter(|id| !records.contains_key(*id)).collect();
-    if lacking.is_empty() { String::new() } else { digest(&serde_json::to_string(&lacking).unwrap_or_default()) }
+/// A digest of the selected IDs that have no record; empty if all have one.
+pub(super) fn without_record(lacking: &[Text]) -> String {
+    if lacking.is_empty() { String::new() } else { digest(&serde_json::to_string(lacking).unwrap_or_default()) }
+}
+
+fn has_unused(status: &ExternalAttributeSyncStatus) -> bool {
+    status.records_unmatched > 0 || status.records_unusable > 0 || !status.missing_fields.is_empty()
 }
 
 fn success(status: &ExternalAttributeSyncStatus) -> String {
@@ -59,18 +58,31 @@ fn success(status: &ExternalAttributeSyncStatus) -> String {
         let values = counted(status.skipped_values as usize, "value");
         message += &format!(", but for {values} that Fleet would refuse, such as {}", status.first_skipped);
     }
+    let of_all = |count: i32| format!("{count} of {}", counted(status.records_seen as usize, "record"));
+    if status.records_unmatched > 0 {
+        message += &format!("; {} matched no selected collector", of_all(status.records_unmatched));
+    }
+    if status.records_unusable > 0 {
+        message += &format!("; {} lacked the ID or a field", of_all(status.records_unusable));
+    }
+    if !status.missing_fields.is_empty() {
+        message += &format!("; no record has the field {}", status.missing_fields.join(", nor "));
+    }
+    if has_unused(status) {
+        message += " (fleet-controller preview shows why)";
+    }
     if status.clear_text {
         message += "; the connection to the database is in clear text";
     }
     message
 }
 
-/// The conditions that follow `before`, for a status whose other fields are set.
+/// The conditions that follow `before`, for a status whose other fields are set. A sample is not called truncated.
 pub(super) fn conditions(
     status: &ExternalAttributeSyncStatus,
     before: &[Condition],
     setback: Option<&Setback>,
-    is_truncated: bool,
+    is_truncated: Option<bool>,
     now: Timestamp,
 ) -> Vec<Condition> {
     let synced = Reason::Synced.name();
@@ -78,6 +90,7 @@ pub(super) fn conditions(
     let conditions = Conditions::after(before, status.observed_generation, now);
     let conditions = conditions.with(STALLED, false, synced, "the sync is running");
     let conditions = summarise(conditions, setback.map_or(Ok((synced, &message)), Err));
+    let Some(is_truncated) = is_truncated else { return conditions.build() };
     let (reason, note) = match is_truncated {
         true => (Reason::OwnedKeysExceeded, TRUNCATED),
         false => (Reason::NotTruncated, "every collector is listed"),
@@ -88,16 +101,23 @@ pub(super) fn conditions(
 /// The event, if `Ready` says something new.
 pub(super) fn notice(
     status: &ExternalAttributeSyncStatus,
-    before: &[Condition],
+    stored: &ExternalAttributeSyncStatus,
     setback: Option<&Setback>,
 ) -> Option<Notice> {
     let message = &conditions::find(&status.conditions, READY)?.message;
-    if conditions::find(before, READY).is_some_and(|before| before.message == *message) {
+    let before = conditions::find(&stored.conditions, READY);
+    // Collectors come and go, so another count of records without one is no news.
+    let is_recounted = before.is_some_and(|before| before.status == "True")
+        && setback.is_none()
+        && status.records_unmatched.min(stored.records_unmatched) > 0
+        && (&status.missing_fields, status.skipped_values) == (&stored.missing_fields, stored.skipped_values);
+    if is_recounted || before.is_some_and(|before| before.message == *message) {
         return None;
     }
     match setback {
         Some(setback) => Notice::of(setback),
         None if status.skipped_values > 0 => Some(Notice::warning(Reason::ValuesSkipped, message)),
+        None if has_unused(status) => Some(Notice::warning(Reason::RecordsUnused, message)),
         None => Some(Notice { is_warning: status.clear_text, ..Notice::normal(Reason::Synced, message) }),
     }
 }

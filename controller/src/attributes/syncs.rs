@@ -1,26 +1,26 @@
-//! Keeps the ExternalAttributeSyncs: when each fetches, how that has gone, and their statuses.
+//! Keeps the syncs of one kind: when each fetches, how that has gone, and their statuses.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use fleet_shared::{
     conditions::{self, stored_time},
-    resources::{ExternalAttributeSyncSpec, ExternalAttributeSyncStatus, Kind, OwnerKind},
+    resources::{ClusterAttributeSyncSpec, ExternalAttributeSyncStatus, OwnerKind},
     schedule::Schedule,
     watch::Key,
 };
 use jiff::Timestamp;
-use tokio::time::Instant;
 
 use super::{
     assess::View,
     harvest::Before,
-    layers::{Layers, Sync},
+    layers::{Layers, Stage, Sync},
     objects::Objects,
     reach::{Reach, Survey},
     sync_status,
     task::{Effects, Task},
 };
 use crate::{
+    claims::Claims,
     cluster::{Object, Report, Reporter, Write},
     metrics::Count,
     reason::Reason,
@@ -28,13 +28,13 @@ use crate::{
     sources::{Fetched, Records, Resume},
 };
 
-const KIND: Kind = Kind::ExternalAttributeSync;
-
-pub(super) type SyncObject = Object<ExternalAttributeSyncSpec, ExternalAttributeSyncStatus>;
+/// A namespaced sync reads as a cluster-scoped one that leaves its own fields out.
+pub(super) type SyncObject = Object<ClusterAttributeSyncSpec, ExternalAttributeSyncStatus>;
 
 pub(super) struct Syncs {
+    kind: OwnerKind,
     all: BTreeMap<Key, Tracked>,
-    reporter: Reporter,
+    pub(super) reporter: Reporter,
 }
 
 struct Tracked {
@@ -44,11 +44,18 @@ struct Tracked {
     /// How the last fetch of this spec went; `None` before the first.
     outcome: Option<Result<(), Setback>>,
     has_recalled: bool,
+    /// Whether Fleet has yet to be seen to have the last answer.
+    is_spreading: bool,
 }
 
 impl Syncs {
-    pub(super) fn new() -> Self {
-        Self { all: BTreeMap::new(), reporter: Reporter::new(KIND, usize::MAX) }
+    pub(super) fn new(kind: OwnerKind) -> Self {
+        Self { kind, all: BTreeMap::new(), reporter: Reporter::new(kind.kind(), usize::MAX) }
+    }
+
+    /// Whether each has records, or has failed to get them.
+    pub(super) fn have_all_tried(&self) -> bool {
+        self.all.values().all(|tracked| tracked.outcome.is_some())
     }
 
     /// Takes a version of an object, or its end, into `layers`. Says whether it asks for something else now.
@@ -68,7 +75,8 @@ impl Syncs {
             return true;
         };
         let before = before.filter(|before| before.object.meta.uid == object.meta.uid);
-        let mut sync = Sync::new(key, &object.spec, &object.status);
+        let mut sync =
+            Sync { overridable: object.spec.terms.overridable, ..Sync::new(key, &object.spec.sync, &object.status) };
         let mut fetched = object.status.clone();
         if let (Some(before), Some(old)) = (before, layers.syncs.get(&key.name)) {
             if before.object.meta.asks_the_same_as(&object.meta) {
@@ -77,10 +85,11 @@ impl Syncs {
             }
             sync.records = old.records.clone();
             sync.is_whole_answer = old.is_whole_answer;
+            sync.join.clone_from(&old.join);
             fetched = before.fetched;
         }
 
-        let mut tracked = Tracked { object, fetched, outcome: None, has_recalled: false };
+        let mut tracked = Tracked { object, fetched, outcome: None, has_recalled: false, is_spreading: true };
         if let Err(setback) = tracked.start_polling(&sync, effects) {
             tracked.outcome = Some(Err(setback));
             effects.tasks.push(Task::StopPolling(key.clone()));
@@ -95,16 +104,20 @@ impl Syncs {
         &mut self,
         Fetched { key, at, scheduled, secret_version, harvest, .. }: Fetched,
         objects: &Objects,
+        claims: &Claims,
         effects: &mut Effects,
         view: &View<'_>,
     ) -> Option<Records> {
-        let Tracked { object, fetched: status, outcome, .. } = self.all.get_mut(&key)?;
+        let Tracked { object, fetched: status, outcome, is_spreading, .. } = self.all.get_mut(&key)?;
         let sync = objects.layers.get(&key.namespace)?.syncs.get(&key.name)?;
         let guarded = harvest.map_err(|why| Reason::SourceFailed.failed(why)).and_then(|mut harvest| {
             status.records_seen = harvest.seen as i32;
             status.clear_text = harvest.clear_text;
-            let before =
-                Before { key: &key, sync, status, allows_empty: object.spec.allow_empty_results, objects, view };
+            status.missing_fields.clone_from(&harvest.missing_fields);
+            let usable: u32 = harvest.records.values().map(|record| record.count).sum();
+            status.records_unusable = harvest.seen as i32 - usable as i32;
+            let allows_empty = object.spec.sync.allow_empty_results;
+            let before = Before { key: &key, sync, status, allows_empty, objects, claims, view };
             before.guard(&mut harvest).map(|()| harvest)
         });
         if scheduled || guarded.is_err() {
@@ -114,7 +127,8 @@ impl Syncs {
         *outcome = Some(guarded.as_ref().map(drop).map_err(Setback::clone));
 
         let harvest = guarded.ok()?;
-        effects.reports.count(Count::Replaced(KIND, status.last_success_time.as_ref().map(|time| time.0)));
+        *is_spreading = true;
+        effects.reports.count(Count::Replaced(self.kind.kind(), status.last_success_time.as_ref().map(|time| time.0)));
         status.last_success_time = status.last_sync_time.clone();
         status.skipped_values = harvest.skipped.len() as i32;
         status.first_skipped =
@@ -131,32 +145,22 @@ impl Syncs {
         effects: &mut Effects,
         now: Timestamp,
     ) {
-        for (name, sync) in &layers.syncs {
+        for (name, sync) in
+            layers.syncs.iter().filter(|(_, sync)| layers.stage(self.kind, &sync.owner) == Stage::Active)
+        {
             let key = Key { namespace: Arc::clone(namespace), name: Arc::clone(name) };
             if let Some(tracked) = self.all.get_mut(&key) {
-                let reach = survey.take(OwnerKind::ExternalAttributeSync, &sync.owner);
+                let reach = survey.take(self.kind, &sync.owner);
                 tracked.report(sync, reach, &mut self.reporter, effects, now);
             }
         }
-    }
-
-    pub(super) fn written(&mut self, key: &Key, now: Instant) {
-        self.reporter.written(key, now);
-    }
-
-    /// Takes the syncs whose writes have had no echo in time.
-    pub(super) fn overdue(&mut self, now: Instant) -> Vec<Key> {
-        self.reporter.overdue(now)
-    }
-
-    pub(super) fn wake_at(&self) -> Option<Instant> {
-        self.reporter.wake_at()
     }
 }
 
 impl Tracked {
     fn start_polling(&mut self, sync: &Sync, effects: &mut Effects) -> Result<(), Setback> {
         let SyncObject { meta, spec, status, .. } = &self.object;
+        let spec = &spec.sync;
         let schedule: Schedule = spec.schedule.parse().map_err(|why| Reason::InvalidSchedule.stalled(why))?;
         sync.selector.matchers.as_ref().map_err(|why| Reason::InvalidSelector.stalled(why))?;
 
@@ -182,8 +186,8 @@ impl Tracked {
     }
 
     /// Status holds only the records that were in use, so after a restart any other has to come from the source again.
-    fn follow_lacking(&mut self, sync: &Sync, records: &Records, reach: &Reach, effects: &mut Effects) {
-        let without_record = sync_status::without_record(records, &reach.ids);
+    fn follow_lacking(&mut self, sync: &Sync, reach: &Reach, effects: &mut Effects) {
+        let without_record = sync_status::without_record(&reach.lacking);
         if sync.is_whole_answer || without_record.is_empty() {
             self.fetched.without_record = without_record;
         } else if reach.has_lost_a_record || without_record != self.fetched.without_record {
@@ -199,17 +203,21 @@ impl Tracked {
         effects: &mut Effects,
         now: Timestamp,
     ) {
+        let is_fleet_wide = self.object.meta.key.namespace.is_empty();
+        // In a large fleet some newcomer is always on its way, so once Fleet has had the answer, that does not count.
+        let counts = |shortfall: &Setback| !is_fleet_wide || self.is_spreading || shortfall.reason != Reason::Applying;
         let setback = match (&self.outcome, &reach) {
             (Some(Err(setback)), _) => Some(setback.clone()),
-            (Some(Ok(())), Ok(reach)) => reach.shortfall.clone(),
+            (Some(Ok(())), Ok(reach)) => reach.shortfall.clone().filter(counts),
             (Some(Ok(())), Err(Some(setback))) if sync.is_whole_answer => Some(setback.clone()),
             _ => return,
         };
-        if let (Some(records), Ok(reach), Ok(_)) = (&sync.records, &reach, &sync.selector.matchers) {
-            sync_status::list_records(&mut self.fetched, records, &reach.ids, sync.is_whole_answer);
+        self.is_spreading = setback.is_some();
+        if let (Some(_), Ok(reach), Ok(_)) = (&sync.records, &reach, &sync.selector.matchers) {
+            sync_status::list_records(&mut self.fetched, &reach.usage, sync.is_whole_answer);
             let count = self.fetched.owned_count as usize;
             effects.reports.count(Count::SyncReach(self.object.meta.key.clone(), Some(count)));
-            self.follow_lacking(sync, records, reach, effects);
+            self.follow_lacking(sync, reach, effects);
         }
 
         let SyncObject { meta, status: stored, .. } = &self.object;
@@ -220,10 +228,11 @@ impl Tracked {
             Some(_) => status.owned_count as usize > status.owned_keys.len(),
             None => Sync::is_truncated(stored),
         };
+        let is_truncated = (!is_fleet_wide).then_some(is_truncated);
         status.conditions = sync_status::conditions(&status, &stored.conditions, setback.as_ref(), is_truncated, now);
         let Some(write) = Write::status_if_changed(stored, &status) else { return };
         let outcome = setback.as_ref().map_or(Ok(Reason::Synced), Err);
-        let notices = Vec::from_iter(sync_status::notice(&status, &stored.conditions, setback.as_ref()));
+        let notices = Vec::from_iter(sync_status::notice(&status, stored, setback.as_ref()));
         reporter.report(meta, Report { write, outcome, notices }, &mut effects.reports);
     }
 }

@@ -5,7 +5,7 @@ use fleet_shared::{resources::ExternalAttributeSyncSpec, schedule::Schedule, wat
 use super::batch::{Answer, Batch};
 use crate::{
     claims::{Errand, Outcome},
-    fleet::budget::Turn,
+    fleet::{Consent, Readers, RemoteCollector, budget::Turn},
     reconcile,
     sources::{Fetched, Resume},
 };
@@ -25,10 +25,17 @@ pub(crate) enum Task {
     /// Fetch ahead of the schedule, unless there has been a fetch already.
     Recall(Key),
     StopPolling(Key),
+    /// Whether to look for newcomers between lists.
+    FollowNewcomers(bool),
+    /// Tell the Pipelines' core.
+    Consent(Consent),
 }
 
 pub(crate) enum Done {
     Call(Batch, Answer),
     Claims(Outcome),
     Fetched(Fetched),
+    /// The collectors that have changed last.
+    Latest(Vec<RemoteCollector>),
+    Readers(Readers),
 }

@@ -7,6 +7,7 @@ mod configmaps;
 mod errand;
 mod journal;
 mod page;
+mod reach;
 mod record;
 mod store;
 

@@ -21,6 +21,17 @@ pub(crate) struct Claim {
     /// Whether the Collector's status or finalizer is behind it. The value in status then proves nothing, and the key is
     /// withdrawn if the object vanishes. Otherwise only a person can have let the object go, who meant Fleet to stay.
     pub(crate) provisional: bool,
+    /// A digest of the value that Fleet was last known to have from a cluster-scoped supplier. Such a collector may have no
+    /// status to tell drift by. It is kept only where drift is left in place.
+    #[serde(skip)]
+    pub(crate) written: Option<u32>,
+}
+
+impl Claim {
+    /// The digest for `written`. A record that Fleet has made anew for an ID has had no value.
+    pub(crate) fn digest(value: &str, created: Option<Timestamp>) -> u32 {
+        short(&format!("{:?} {value}", created.map(Timestamp::as_second)))
+    }
 }
 
 /// The Collector object that a collector's claims were made for.
@@ -45,8 +56,8 @@ impl Holder {
     }
 }
 
-fn short(uid: &str) -> u32 {
-    let digest = Sha256::digest(uid);
+fn short(text: &str) -> u32 {
+    let digest = Sha256::digest(text);
     u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]])
 }
 

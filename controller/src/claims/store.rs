@@ -10,9 +10,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use fleet_shared::resources::OwnerKind;
 use tokio::time::Instant;
 
-use super::{Errand, Outcome, Record, journal, page};
+use super::{Errand, Outcome, Record, journal, page, reach::Reach};
 use crate::{
     clock::{backoff, earliest},
     cluster::maps::{MapWrite, Stored, Written},
@@ -82,6 +83,7 @@ pub(crate) struct Claims {
     unsaved: BTreeSet<Text>,
     saving: BTreeSet<Text>,
     last_save: Option<Instant>,
+    reach: Reach,
 }
 
 impl Claims {
@@ -110,6 +112,10 @@ impl Claims {
         self.entries.keys()
     }
 
+    pub(crate) fn all(&self) -> impl Iterator<Item = (&Text, &Record)> {
+        self.entries.iter().filter_map(|(id, entry)| Some((id, entry.record.as_ref()?)))
+    }
+
     /// Replaces the claims on a collector.
     pub(crate) fn record(&mut self, id: &Text, record: Record, urgency: Urgency) {
         let is_news = self.ask(id) != Some(&record);
@@ -118,6 +124,9 @@ impl Claims {
             None => self.make_room(id),
         };
         // Even an equal record is taken: unlike one from a page, it shares its holder's name with the object.
+        if is_news {
+            self.reach.replace(self.entries.get(id).and_then(|entry| entry.record.as_ref()), Some(&record));
+        }
         self.entries.insert(id.clone(), Entry { record: Some(record), page });
         if is_news {
             self.note_change(id, page, urgency);
@@ -127,8 +136,9 @@ impl Claims {
     /// Forgets a collector.
     pub(crate) fn release(&mut self, id: &Text) {
         if let Some(entry) = self.entries.get_mut(id)
-            && entry.record.take().is_some()
+            && let Some(record) = entry.record.take()
         {
+            self.reach.replace(Some(&record), None);
             let page = entry.page;
             self.note_change(id, page, Urgency::Now);
         }
@@ -137,6 +147,16 @@ impl Claims {
     /// Whether a crash would lose no urgent change to this collector's claims.
     pub(crate) fn is_saved(&self, id: &str) -> bool {
         !self.unsaved.contains(id) && !self.saving.contains(id)
+    }
+
+    /// Whether a crash would lose no urgent change at all.
+    pub(crate) fn are_all_saved(&self) -> bool {
+        self.unsaved.is_empty() && self.saving.is_empty()
+    }
+
+    /// On how many collectors a cluster-scoped supplier has claims.
+    pub(crate) fn count(&self, kind: OwnerKind, name: &Text) -> usize {
+        self.reach.of(kind, name)
     }
 
     /// Why this collector's claims cannot be saved, if the last try has failed.
@@ -280,6 +300,7 @@ impl Claims {
                 Page { version: Some(version), collectors: records.len(), bytes: size(&data), ..Page::default() };
             loaded.pages.insert(number, page);
             for (id, record) in records {
+                loaded.reach.replace(None, Some(&record));
                 loaded.entries.insert(id, Entry { record: Some(record), page: number });
             }
         }

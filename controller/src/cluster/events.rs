@@ -71,13 +71,14 @@ impl Events {
             Kind::PipelineDiscovery => "pipeline-discovery-controller".into(),
             other => format!("{}-controller", other.singular()),
         };
-        let namespace = Some(about.key.namespace.to_string());
+        let namespace = Some(about.key.namespace.to_string()).filter(|name| !name.is_empty());
         let name = about.key.name.to_string();
         let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
         place.send(Event {
             metadata: ObjectMeta {
                 name: Some(format!("{stem}.{:016x}", fastrand::u64(..))),
-                namespace: namespace.clone(),
+                // That is where Kubernetes keeps the events of cluster-scoped objects.
+                namespace: namespace.clone().or(Some("default".into())),
                 ..Default::default()
             },
             regarding: Some(ObjectReference {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use fleet_shared::{attributes::is_mark, matchers::Matcher, startup::metrics::Metrics};
+use kube::api::ListParams;
 
 use super::{
     forecast,
@@ -16,11 +17,13 @@ use super::{
 use crate::{
     attributes::{
         collector::Assignment,
-        resolve::{Offer, offers},
+        resolve::{Offer, Say, offers_for},
     },
+    cluster::{Cluster, in_time},
     flags::Flags,
     fleet::{Audience, Exclusion, Filter, Fleet, Load, RemoteCollector, RemotePipeline},
     interned::Text,
+    settings::Options,
 };
 
 pub(super) async fn run(id: &str, flags: &Flags, fleet: &Fleet) -> Result<Output> {
@@ -28,12 +31,11 @@ pub(super) async fn run(id: &str, flags: &Flags, fleet: &Fleet) -> Result<Output
         tell(&format!("Fleet has no collector with the ID {id}"));
         return Ok((String::new(), 1));
     };
-    let (cluster, mut no_files) = (flags.cluster(&Metrics::default()).await?, Overlay::default());
-    let (Inventory { attributes, .. }, pipelines) =
-        tokio::try_join!(Inventory::read(&cluster, &ATTRIBUTE_KINDS, &mut no_files), list::<RemotePipeline>(fleet))?;
-    let owner = forecast::claimants(&attributes).get(&remote.id).map(|line| line[0]);
-    let offers = owner.map(|owner| offers(&attributes, owner, &remote, &owner.owners)).unwrap_or_default();
-    let recorded = owner.map_or(&[][..], |owner| &owner.owners);
+    let cluster = flags.cluster(&Metrics::default()).await?;
+    let (inventory, pipelines) = tokio::try_join!(read_objects(&cluster), list::<RemotePipeline>(fleet))?;
+    let owner = forecast::claimants(&inventory.attributes).get(&remote.id).map(|line| line[0]);
+    let recorded = &inventory.owned(owner, &remote, &Options::default());
+    let offers = offers_for(&inventory.attributes, owner.map_or(Say::Silent, Say::Of), &remote, recorded);
 
     let object = owner.map_or("no Collector object".into(), |owner| format!("the Collector {}", owner.meta.key));
     let mut lines = vec![format!("{id} ({:?}) has {object}.", remote.program())];
@@ -51,6 +53,21 @@ pub(super) async fn run(id: &str, flags: &Flags, fleet: &Fleet) -> Result<Output
         lines.extend([String::new(), "Rollouts".into()].into_iter().chain(rollouts));
     }
     Ok((lines.iter().map(|line| printable(line) + "\n").collect(), 0))
+}
+
+/// A tenant may not be allowed to list the cluster-scoped kinds, and is told all the rest.
+async fn read_objects(cluster: &Cluster) -> Result<Inventory> {
+    let mut kinds = Vec::new();
+    for kind in ATTRIBUTE_KINDS {
+        let is_listable =
+            async || in_time(cluster.api(kind, "").list_metadata(&ListParams::default().limit(1))).await.is_ok();
+        if !kind.is_fleet_wide() || is_listable().await {
+            kinds.push(kind);
+        } else {
+            tell(&format!("cannot list the {}; what they set may be shown as someone else's", kind.plural()));
+        }
+    }
+    Inventory::read(cluster, &kinds, &mut Overlay::default()).await
 }
 
 /// The collector's last check-in, and what it said of its configuration.

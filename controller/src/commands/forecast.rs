@@ -7,15 +7,15 @@ use fleet_shared::{
     watch::Key,
 };
 
-use super::inventory::Obstacle;
+use super::inventory::{Inventory, Obstacle};
 use crate::{
     attributes::{
-        collector::CollectorObject,
+        collector::{Assignment, CollectorObject},
         objects::Objects as AttributeObjects,
         queue::{Job, Queue},
-        resolve::{resolve, withdrawal},
+        resolve::{Basis, Resolution, Say, resolve, resolve_from},
     },
-    fleet::{RemoteCollector, RemotePipeline, snapshot::Items},
+    fleet::{Readers, RemoteCollector, RemotePipeline, snapshot::Items},
     interned::Text,
     pipelines::plan::{self, Objects, Options, Step, Verdict},
     reason::Reason,
@@ -104,47 +104,84 @@ pub(super) fn claimants(objects: &AttributeObjects) -> BTreeMap<&Text, Vec<&Coll
     by_id
 }
 
+/// Without `readers`, nothing is sent key by key.
 pub(super) fn collectors(
-    objects: &AttributeObjects,
+    inventory: &Inventory,
     now: &Items<RemoteCollector>,
+    readers: Option<&Readers>,
     options: &Options,
 ) -> Forecast<RemoteCollector> {
+    let objects = &inventory.attributes;
     let mut forecast = Forecast { items: now.clone(), calls: 0, obstacles: Vec::new() };
-    let (mut withdrawals, mut writes) = (Queue::default(), Queue::default());
-    for (id, line) in claimants(objects) {
+    let mut withdrawals = Queue::default();
+    let mut writes = Queue::default();
+    let claimants = claimants(objects);
+    for (id, line) in &claimants {
         let mut staying = line.iter().filter(|object| object.meta.deleted.is_none());
-        let (first, heir) = (line[0], staying.next());
-        let mut object = |object: &CollectorObject, reason: Reason, message| {
-            let object = object.meta.key.to_string();
-            forecast.obstacles.push(Obstacle { kind: Kind::Collector, object, reason: reason.name(), message });
-        };
+        let heir = staying.next();
         for (rival, owner) in staying.zip(heir.into_iter().cycle()) {
-            object(rival, Reason::Conflict, format!("the ID {id} belongs to the Collector {}", owner.meta.key));
+            let why = format!("the ID {id} belongs to the Collector {}", owner.meta.key);
+            forecast.obstacles.push(obstacle(Kind::Collector, &rival.meta.key, Reason::Conflict, why));
         }
-        let Some(remote) = forecast.items.get_mut(id).filter(|_| first.readable) else { continue };
-        if first.meta.deleted.is_some() && !options.orphans(first.deletion_policy) {
-            let ops = withdrawal(first.owners.iter(), remote);
+    }
+    for (id, remote) in &mut forecast.items {
+        let line = claimants.get(id).map_or(&[][..], Vec::as_slice);
+        let first = line.first().copied();
+        let heir = line.iter().copied().find(|object| object.meta.deleted.is_none());
+        let without_object = |say, object, remote: &RemoteCollector| {
+            let owned = inventory.owned(object, remote, options);
+            resolve_from(objects, say, remote, Basis { owned: &owned, ..Basis::default() }, options.report_drift)
+        };
+        let withdraws = |first: &&CollectorObject| {
+            first.readable && first.meta.deleted.is_some() && !options.orphans(first.deletion_policy)
+        };
+        if let Some(leaving) = first.filter(withdraws) {
+            let ops = without_object(Say::Leaving, Some(leaving), remote).ops;
             if !ops.is_empty() {
                 *remote = Arc::new(remote.after(&ops));
                 withdrawals.set(id, Some(Job { ops, whole: false, cohort: 0 }));
             }
         }
-        let Some(owner) = heir.filter(|heir| heir.readable) else { continue };
-        let resolution = resolve(objects, owner, remote, &owner.owners, options.report_drift);
-        for (skipped, why) in &resolution.skipped {
-            object(
-                owner,
-                Reason::ValidationError,
-                format!("{} of {} is not set, because {why}", skipped.key, skipped.owner),
-            );
-        }
-        if let Some(key) = resolution.drifted.first().filter(|_| options.report_drift) {
-            object(owner, Reason::Drifted, format!("{key} was changed in Fleet, and --drift=report leaves it so"));
-        }
+        let owner = heir.filter(|heir| heir.readable && first.is_some_and(|first| first.readable));
+        let resolution = match owner {
+            Some(owner) => {
+                resolve(objects, owner, remote, &inventory.owned(Some(owner), remote, options), options.report_drift)
+            }
+            None => without_object(Say::Silent, None, remote),
+        };
+        forecast.obstacles.extend(shortfalls(id, owner, &resolution, options));
         if resolution.needs_write() {
-            *remote = Arc::new(resolution.applied_to(remote, owner));
+            *remote = Arc::new(
+                owner.map_or_else(|| remote.after(&resolution.ops), |owner| resolution.applied_to(remote, owner)),
+            );
             writes.set(id, Some(Job { ops: resolution.ops, whole: resolution.profile_differs, cohort: 0 }));
         }
     }
-    Forecast { calls: withdrawals.calls() + writes.calls(), ..forecast }
+    Forecast { calls: withdrawals.count_calls(readers) + writes.count_calls(readers), ..forecast }
+}
+
+fn obstacle(kind: Kind, object: &impl ToString, reason: Reason, message: String) -> Obstacle {
+    Obstacle { kind, object: object.to_string(), reason: reason.name(), message }
+}
+
+/// Each is the Collector's, or where there is none, the supplier's.
+fn shortfalls(id: &Text, owner: Option<&CollectorObject>, resolution: &Resolution, options: &Options) -> Vec<Obstacle> {
+    let of = |ours: Option<&Assignment>, reason, message: String| match (owner, ours) {
+        (Some(owner), _) => Some(obstacle(Kind::Collector, &owner.meta.key, reason, message)),
+        (None, ours) => ours.map(|ours| obstacle(ours.kind.kind(), &ours.owner, reason, format!("on {id}: {message}"))),
+    };
+    let mut obstacles = Vec::new();
+    for (skipped, why) in &resolution.skipped {
+        let why = format!("{} of {} is not set, because {why}", skipped.key, skipped.owner);
+        obstacles.extend(of(Some(skipped), Reason::ValidationError, why));
+    }
+    if let Some(key) = resolution.drifted.first().filter(|_| options.report_drift) {
+        let ours = resolution.assignments.iter().find(|ours| ours.key == *key);
+        obstacles.extend(of(
+            ours,
+            Reason::Drifted,
+            format!("{key} was changed in Fleet, and --drift=report leaves it so"),
+        ));
+    }
+    obstacles
 }

@@ -1,4 +1,4 @@
-//! The commands besides reconciling: `plan`, `export`, `explain`, `status` and `doctor`.
+//! The commands besides reconciling: `plan`, `export`, `explain`, `preview`, `status` and `doctor`.
 
 mod doctor;
 mod explain;
@@ -8,6 +8,7 @@ mod inventory;
 mod listing;
 mod overlay;
 mod plan;
+mod preview;
 mod reach;
 mod report;
 mod rollouts;
@@ -39,6 +40,7 @@ impl Command {
             Self::Plan(options) => plan::run(options, flags, &fleet()?).await,
             Self::Export(options) => export::run(options, &fleet()?).await,
             Self::Explain { collector_id } => explain::run(collector_id, flags, &fleet()?).await,
+            Self::Preview(options) => preview::run(options, flags, &fleet()?).await,
             Self::Status(options) => status::run(options, flags, &fleet()?).await,
             Self::Doctor(options) => Ok(doctor::run(options, flags).await),
         }

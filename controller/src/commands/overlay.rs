@@ -40,7 +40,8 @@ impl Overlay {
                 }
                 let field = |name: &str| object["metadata"][name].as_str().filter(|text| !text.is_empty());
                 let name = field("name").with_context(|| format!("{place}: metadata.name is required"))?;
-                let key = Key::new(field("namespace").unwrap_or(namespace), name);
+                let key =
+                    Key::new(if kind.is_namespaced() { field("namespace").unwrap_or(namespace) } else { "" }, name);
                 let earlier = objects.insert((kind, key.clone()), object);
                 ensure!(earlier.is_none(), "{place}: the {kind} {key} is in the files twice");
             }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    mem,
     sync::Arc,
 };
 
@@ -20,7 +21,7 @@ use super::{
 };
 use crate::{
     flags::{Flags, Format, PlanOptions},
-    fleet::{Fleet, RemoteCollector, RemotePipeline, snapshot::Items},
+    fleet::{Fleet, Readers, Reads, RemoteCollector, RemotePipeline, snapshot::Items},
     interned::Text,
     pipelines::{
         compare,
@@ -37,23 +38,32 @@ pub(super) async fn run(arguments: &PlanOptions, flags: &Flags, fleet: &Fleet) -
         (Kind::Collector, on.enable_collector_controller),
         (Kind::RemoteAttributePolicy, on.enable_collector_controller && on.enable_policy_controller),
         (Kind::ExternalAttributeSync, on.enable_collector_controller && on.enable_external_sync_controller),
+        (Kind::ClusterAttributePolicy, on.enable_cluster_attributes),
+        (Kind::ClusterAttributeSync, on.enable_cluster_attributes),
     ];
     let kinds: Vec<_> = kinds.into_iter().filter_map(|(kind, on)| on.then_some(kind)).collect();
-    let (options, Inventory { pipelines: mut objects, attributes, mut obstacles, mut notes }, pipelines, collectors) =
-        tokio::try_join!(
-            flags.options(&cluster),
-            Inventory::read(&cluster, &kinds, &mut overlay),
-            list::<RemotePipeline>(fleet),
-            list::<RemoteCollector>(fleet),
-        )?;
+    let (options, mut inventory, pipelines, collectors) = tokio::try_join!(
+        flags.options(&cluster),
+        Inventory::read(&cluster, &kinds, &mut overlay),
+        list::<RemotePipeline>(fleet),
+        list::<RemoteCollector>(fleet),
+    )?;
+    let mut objects = mem::take(&mut inventory.pipelines);
+    let mut obstacles = mem::take(&mut inventory.obstacles);
+    let mut notes = mem::take(&mut inventory.notes);
+    let of_objects = objects.values().filter_map(|object| object.reads.clone());
+    let all = of_objects.chain(pipelines.values().filter_map(|pipeline| Reads::of(pipeline))).collect();
+    let readers = on.enable_pipeline_controller.then_some(Readers { revision: 0, all });
     for canary in pipelines.values().filter(|pipeline| pipeline.is_canary()) {
         notes.push(format!("a rollout of {} is under way; the plan starts from its stable version", owner(canary)));
     }
     let pipelines = rollouts::at_rest(pipelines);
-    if !on.enable_collector_controller {
-        notes.push("attributes are not planned without --enable-collector-controller".into());
+    if !on.enable_collector_controller && !on.enable_cluster_attributes {
+        notes.push(
+            "attributes are not planned without --enable-collector-controller or --enable-cluster-attributes".into(),
+        );
     }
-    for kind in overlay.unused().filter(|kind| kind.is_namespaced()) {
+    for kind in overlay.unused().filter(|kind| kind.is_namespaced() || kind.is_fleet_wide()) {
         notes.push(match kind {
             Kind::CollectorDiscovery | Kind::PipelineDiscovery => format!("what a {kind} would import is not planned"),
             _ => format!("the files have a {kind}, which the --enable-* flags leave out"),
@@ -71,7 +81,7 @@ pub(super) async fn run(arguments: &PlanOptions, flags: &Flags, fleet: &Fleet) -
         strays.map(|stray| Stray { name: stray.name.clone(), id: stray.id.clone(), object: owner(stray) }).collect();
     let (next_pipelines, next_collectors) = (
         forecast::pipelines(&mut objects, &pipelines, &options),
-        forecast::collectors(&attributes, &collectors, &options),
+        forecast::collectors(&inventory, &collectors, readers.as_ref(), &options),
     );
     let pairs = reach::pair([&pipelines, &next_pipelines.items]);
     let changes = pipeline_changes(&pairs);

@@ -22,7 +22,7 @@ pub struct BrakeFlags {
     /// Hold deletions when more Pipelines than this are being deleted at once; 0 turns that off
     #[arg(long, default_value_t = 20, value_name = "COUNT")]
     pub max_pipeline_deletions: usize,
-    /// The same for Collectors
+    /// The same for Collectors, and for the collectors that would lose the keys of a cluster-scoped policy or sync
     #[arg(long, default_value_t = 500, value_name = "COUNT")]
     pub max_collector_deletions: usize,
 }

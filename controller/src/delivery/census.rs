@@ -6,6 +6,7 @@ use std::{
 };
 
 use fleet_shared::{
+    attributes::is_mark,
     matchers::{Matcher, Operator},
     resources::LoadError,
 };
@@ -97,6 +98,12 @@ impl Census {
             census.by_value.entry(name.into()).or_default().entry(value.into()).or_default().push(place);
         }
         census
+    }
+
+    /// The attributes that its pipelines' matchers read, but for marks, which are never local.
+    pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
+        let matchers = self.audiences.iter().flat_map(|audience| audience.matchers.iter().flatten());
+        matchers.map(Matcher::name).filter(|name| !is_mark(name))
     }
 
     /// Changes the figures of each pipeline that the collector gets.

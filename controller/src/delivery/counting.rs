@@ -9,8 +9,11 @@ use tokio::{
 
 use super::Census;
 use crate::fleet::{
-    Filter, Fleet, FleetError, Page, RemoteCollector, RemotePipeline, Scan, budget::Lane, snapshot::Listing,
+    Filter, Fleet, FleetError, Page, RemoteCollector, RemotePipeline, Scan,
+    budget::Lane,
+    snapshot::{Listing, Snapshot},
 };
+use crate::interned::Text;
 
 const MOST_PAGES: usize = 10;
 /// One failed call is no reason to rewrite the status of every Pipeline.
@@ -24,15 +27,17 @@ pub(crate) struct Counting {
     pub(crate) resync: Duration,
     pub(crate) pipelines: Receiver<Listing<RemotePipeline>>,
     /// The listing that the attributes keep, if they do. It saves a call.
-    pub(crate) collectors: Option<Receiver<Listing<RemoteCollector>>>,
+    pub(crate) collectors: Option<Arc<Snapshot<RemoteCollector>>>,
 }
 
 impl Counting {
     /// Sends each census, or why there has been none for a while.
     pub(crate) async fn run(mut self, results: mpsc::Sender<Result<Census, String>>) {
         drop(self.pipelines.wait_for(|listing| listing.listed_at.is_some()).await);
-        if let Some(collectors) = &mut self.collectors {
-            drop(collectors.wait_for(|listing| listing.listed_at.is_some() || listing.error.is_some()).await);
+        if let Some(collectors) = &self.collectors {
+            drop(
+                collectors.subscribe().wait_for(|listing| listing.listed_at.is_some() || listing.error.is_some()).await,
+            );
         }
         let mut resyncs = tokio::time::interval(self.resync);
         resyncs.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -84,7 +89,11 @@ impl Counting {
     }
 
     async fn count_reach(&self, mut census: Census) -> Result<Census, FleetError> {
-        let Some(listing) = &self.collectors else {
+        let listing = self.collectors.as_ref().map(|snapshot| {
+            snapshot.keep(census.keys().map(Text::from));
+            snapshot.subscribe()
+        });
+        let Some(listing) = listing.filter(|listing| census.keys().all(|key| listing.borrow().shows(key))) else {
             return self.fleet.scan_collectors(self.fleet.budget.turn(Lane::Bulk).await, census).await;
         };
         let collectors: Vec<_> = {

@@ -17,6 +17,8 @@ pub enum Command {
         /// The ID that the collector has in Fleet
         collector_id: String,
     },
+    /// Fetch a sync once, and show what would match, what would not, and why. Exits 1 if a record or a field goes unused
+    Preview(PreviewOptions),
     /// Show a Pipeline's rollout, who has which version, and who fails with what. Exits 1 if it is stalled or rolled back
     Status(StatusOptions),
     /// Check the CRDs, the webhook, RBAC, Fleet's URL and the token. Exits 1 if a check fails
@@ -41,6 +43,17 @@ pub struct PlanOptions {
 pub(crate) enum Format {
     Text,
     Json,
+}
+
+/// The arguments of `preview`.
+#[derive(Args, Debug)]
+pub struct PreviewOptions {
+    /// The manifest of a sync: a file, a folder, or - for standard input; repeatable
+    #[arg(short = 'f', long = "filename", value_name = "PATH", required = true)]
+    pub(crate) files: Vec<PathBuf>,
+    /// A folder with one file for each key of the sync's Secret; else the Secret is read from the cluster
+    #[arg(long, value_name = "FOLDER")]
+    pub(crate) secret_dir: Option<PathBuf>,
 }
 
 /// The arguments of `status`.

@@ -17,7 +17,7 @@ use fleet_shared::{
 };
 
 pub(crate) use self::commands::Format;
-pub use self::commands::{Command, DoctorOptions, ExportOptions, PlanOptions, StatusOptions};
+pub use self::commands::{Command, DoctorOptions, ExportOptions, PlanOptions, PreviewOptions, StatusOptions};
 use crate::{
     cluster::Cluster, controls::BrakeFlags, fleet::FleetFlags, leader::LeaderFlags, settings::Options,
     sources::SourceFlags,
@@ -48,7 +48,7 @@ pub struct Flags {
     /// What deleting an object does if it sets no deletionPolicy: Delete or Orphan
     #[arg(long, global = true, default_value = "Delete", value_parser = deletion_policy, value_name = "POLICY")]
     default_deletion_policy: DeletionPolicy,
-    /// The controller's own namespace, for the Lease and the claims; for plan and status, that of objects with none [default: the kubeconfig's]
+    /// The controller's own namespace, for the Lease and the claims; for plan, preview and status, that of objects with none [default: the kubeconfig's]
     #[arg(long, global = true, env = "POD_NAMESPACE", hide_env_values = true)]
     namespace: Option<String>,
     /// Look after these namespaces only; repeatable, or with commas
@@ -110,8 +110,10 @@ impl Flags {
     /// Refuses switches that make no sense together.
     pub fn check(&self) -> Result<()> {
         let on = &self.controllers;
-        let attributes =
-            on.enable_collector_controller || on.enable_policy_controller || on.enable_external_sync_controller;
+        let attributes = on.enable_collector_controller
+            || on.enable_policy_controller
+            || on.enable_external_sync_controller
+            || on.enable_cluster_attributes;
         let discoveries = on.enable_collector_discovery_controller || on.enable_pipeline_discovery_controller;
         ensure!(
             on.enable_pipeline_controller || attributes || discoveries || on.enable_mesh_controller,
@@ -128,6 +130,10 @@ impl Flags {
         ensure!(
             !on.enable_mesh_controller || self.namespaces().is_empty(),
             "a Mesh spans the cluster, so --enable-mesh-controller cannot go with --watch-namespace"
+        );
+        ensure!(
+            !on.enable_cluster_attributes || self.namespaces().is_empty(),
+            "--enable-cluster-attributes reaches the whole fleet, so it cannot go with --watch-namespace"
         );
         Ok(())
     }

@@ -81,6 +81,8 @@ pub(crate) enum Filter {
     Id(String),
     /// Those that are active, and that Fleet does not call healthy.
     Unhealthy,
+    /// All, with the one that has changed last in front, and without their state.
+    LastChanged,
 }
 
 #[derive(Debug, Default)]
@@ -102,12 +104,19 @@ struct Reply {
 impl Fleet {
     /// One page of collectors with their state. An empty token gives the first.
     pub(crate) async fn list_health(&self, turn: Turn, filter: &Filter, token: &str) -> Result<Page, FleetError> {
+        let is_by_change = *filter == Filter::LastChanged;
         let filter = match filter {
+            Filter::LastChanged => json!({}),
             Filter::Matching(matchers) => json!({"matchers": matchers}),
             Filter::Id(part) => json!({"id": part}),
             Filter::Unhealthy => json!({"statuses": ["warning", "error"], "activityStates": ["active"]}),
         };
-        let request = json!({"pageSize": PAGE_SIZE, "pageToken": token, "filter": filter, "includeState": true});
+        let mut request =
+            json!({"pageSize": PAGE_SIZE, "pageToken": token, "filter": filter, "includeState": !is_by_change});
+        if is_by_change {
+            request["sortBy"] = json!("SORT_BY_LAST_MODIFIED");
+            request["sortDescending"] = json!(true);
+        }
         let reply: Reply = self.read(turn, "/collector.v2.CollectorService/ListCollectors", &request).await?;
         reply.complaint.check(reply.collectors.is_some())?;
         let next = reply.next_page_token.filter(|next| !next.is_empty());

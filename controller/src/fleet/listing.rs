@@ -1,6 +1,7 @@
 //! What is known of one of Fleet's services, from its last list and from our own calls.
 
 use std::{
+    borrow::Borrow,
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
     time::Duration,
@@ -16,6 +17,9 @@ pub const LAG: Duration = Duration::from_secs(2);
 
 /// The items of one service, by ID.
 pub type Items<T> = BTreeMap<Text, Arc<T>>;
+
+/// Names of collectors' local attributes.
+pub(crate) type LocalKeys = BTreeSet<Text>;
 
 /// What is known of one service.
 #[derive(Debug)]
@@ -38,7 +42,14 @@ pub struct Listing<T> {
     revision: u64,
     /// The items that the latest list has brought, taken or changed.
     changed: Vec<Text>,
+    /// In a lean listing, the only local attributes that its collectors are sure to have.
+    pub(super) kept: Option<LocalKeys>,
 }
+
+/// An item of a list, on its own or shared with the listing.
+pub(crate) trait Listed<T>: Borrow<T> + Into<Arc<T>> {}
+
+impl<T, I: Borrow<T> + Into<Arc<T>>> Listed<T> for I {}
 
 /// What the lists since a reader's last look have changed.
 pub(crate) enum News<'a> {
@@ -59,6 +70,7 @@ impl<T: Item> Default for Listing<T> {
             learnt: HashMap::new(),
             revision: 0,
             changed: Vec::new(),
+            kept: None,
         }
     }
 }
@@ -82,6 +94,16 @@ impl<T: Item> Listing<T> {
     /// An empty list is also what a broken Fleet gives, so it proves no absence.
     pub(crate) fn was_empty(&self) -> bool {
         self.was_empty
+    }
+
+    /// Whether it shows this local attribute. Every listing shows the ID.
+    pub(crate) fn shows(&self, key: &str) -> bool {
+        key.eq_ignore_ascii_case("collector.id") || self.kept.as_ref().is_none_or(|kept| kept.contains(key))
+    }
+
+    /// Whether an item has all its fields. In a lean listing, only one that has just been read by itself does.
+    pub(crate) fn has_whole(&self, id: &str) -> bool {
+        self.kept.is_none() || self.learnt.contains_key(id)
     }
 
     /// From when on a list is believed about an item, if our own last call still counts for more.
@@ -124,7 +146,7 @@ impl<T: Item> Listing<T> {
     }
 
     /// Takes in the answer to a list that began at `began`.
-    pub(crate) fn take_list(&mut self, answer: Result<Vec<T>, FleetError>, began: Instant) {
+    pub(crate) fn take_list<I: Listed<T>>(&mut self, answer: Result<Vec<I>, FleetError>, began: Instant) {
         self.revision += 1;
         self.changed = Vec::new();
         match answer {
@@ -133,7 +155,7 @@ impl<T: Item> Listing<T> {
         }
     }
 
-    fn replace(&mut self, items: Vec<T>, began: Instant) {
+    fn replace<I: Listed<T>>(&mut self, mut items: Vec<I>, began: Instant) {
         self.was_empty = items.is_empty();
         if !self.was_empty {
             self.filled_at = [Some(began), self.filled_at[0]];
@@ -141,12 +163,17 @@ impl<T: Item> Listing<T> {
         self.learnt.retain(|_, learnt| *learnt + LAG > began);
         self.learnt.shrink_to_fit();
 
+        sort(&mut items);
+        let mut listed = items.iter().map(|item| item.borrow().id()).peekable();
+        let is_unlisted = |id: &&Text| {
+            while listed.next_if(|listed| listed < id).is_some() {}
+            listed.peek() != Some(id)
+        };
+        let unlisted: Vec<Text> = self.items.keys().filter(is_unlisted).cloned().collect();
         // Each item takes the place of its old self at once, so that two whole listings are never held.
-        let mut unlisted: BTreeSet<Text> = self.items.keys().cloned().collect();
         for item in items {
-            let id = item.id().clone();
-            unlisted.remove(&id);
-            self.take_item(id, Some(Arc::new(item)));
+            let item: Arc<T> = item.into();
+            self.take_item(item.id().clone(), Some(item));
         }
         for id in unlisted {
             self.take_item(id, None);
@@ -158,6 +185,9 @@ impl<T: Item> Listing<T> {
 
     fn take_item(&mut self, id: Text, mut listed: Option<Arc<T>>) {
         let before = self.items.get(&id);
+        if before.zip(listed.as_ref()).is_some_and(|(before, listed)| Arc::ptr_eq(before, listed)) {
+            return;
+        }
         if self.learnt.contains_key(&id) {
             listed = before.and_then(|written| T::settle(written, listed));
         }
@@ -175,6 +205,11 @@ impl<T: Item> Listing<T> {
     }
 }
 
+/// It takes no time for items that are in order already.
+pub(super) fn sort<T: Item, I: Listed<T>>(items: &mut [I]) {
+    items.sort_unstable_by(|a, b| T::id(a.borrow()).cmp(T::id(b.borrow())));
+}
+
 #[cfg(test)]
 mod tests {
     use super::{super::RemotePipeline, *};
@@ -186,7 +221,7 @@ mod tests {
     #[test]
     fn a_list_that_began_before_a_write_does_not_undo_it() {
         let ids = |listing: &Listing<_>| listing.items.keys().map(ToString::to_string).collect::<Vec<_>>();
-        let mut listing = Listing::default();
+        let mut listing = Listing::<RemotePipeline>::default();
         let began = Instant::now();
         listing.learn_at(&"created".into(), Some(RemotePipeline::default()), began);
         listing.learn_at(&"deleted".into(), None, began);
@@ -200,7 +235,7 @@ mod tests {
 
     #[test]
     fn a_reader_is_told_what_changed_unless_it_has_missed_a_list() {
-        let mut listing = Listing::default();
+        let mut listing = Listing::<RemotePipeline>::default();
         listing.take_list(pipelines(&["kept", "lost"]), Instant::now());
         listing.take_list(pipelines(&["kept", "new"]), Instant::now());
 

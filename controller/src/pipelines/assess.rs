@@ -9,6 +9,7 @@ use super::{
     object::{Mode, PipelineObject},
     ownership::Ownership,
     plan::{self, Step, Verdict},
+    readings::Readings,
     rollout::{Rollouts, Start},
     start::{self, Instead},
 };
@@ -68,6 +69,7 @@ pub(super) struct Case<'a> {
     pub(super) ownership: Option<Ownership<'a>>,
     pub(super) is_calling: bool,
     pub(super) rollouts: &'a Rollouts,
+    pub(super) readings: &'a Readings,
     pub(super) view: &'a View<'a, RemotePipeline>,
 }
 
@@ -134,6 +136,13 @@ impl Case<'_> {
         if let (Step::Create(_) | Step::Update(..), Some(other)) = (&step, self.rollouts.holder_of(name)) {
             let why = format!("the name {name} in Fleet is held by a rollout of the Pipeline {other}");
             return Assessment::waiting(Some(Reason::Conflict.waiting(why)), Wake::Nothing);
+        }
+        // The freeze says more than this wait does.
+        if let (Step::Create(_) | Step::Update(..), Some(ownership)) = (&step, self.ownership)
+            && !self.view.controls.is_frozen()
+            && let Err(setback) = self.readings.allows(self.object, ownership.index)
+        {
+            return Assessment::waiting(setback, Wake::Nothing);
         }
         let ownership = self.ownership.filter(|_| purpose == Purpose::Change);
         let need = match ownership.and_then(|ownership| start::instead_of(&step, self.object, ownership)) {

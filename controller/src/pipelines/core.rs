@@ -21,6 +21,7 @@ use super::{
     object::{Mode, Objects, PipelineObject},
     ownership::Ownership,
     plan,
+    readings::Readings,
     reporting::{self, Due},
     request::{Answered, Call, Request},
     rollout::{self, Rollouts},
@@ -59,6 +60,8 @@ pub(crate) struct Settings {
     pub(crate) shows_errors: bool,
     /// The least time between two reads of canaries.
     pub(crate) read_gap: Duration,
+    /// Whether attributes are reconciled too, and may be sent key by key.
+    pub(crate) has_attributes: bool,
 }
 
 impl Settings {
@@ -69,7 +72,7 @@ impl Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { shows_delivery: false, shows_errors: false, read_gap: Duration::from_secs(1) }
+        Self { shows_delivery: false, shows_errors: false, read_gap: Duration::from_secs(1), has_attributes: false }
     }
 }
 
@@ -80,6 +83,7 @@ pub(crate) struct Pipelines {
     histories: BTreeMap<Key, History>,
     calls: Calls,
     rollouts: Rollouts,
+    readings: Readings,
     reporter: Reporter,
     agenda: Agenda<Key>,
     deletions: PendingDeletions<Key>,
@@ -107,7 +111,7 @@ impl Core for Pipelines {
         let lesson = match done {
             Done::Call(answered) => answered.id().map(|id| (id, answered.stored())),
             Done::Rollout(done) => done.lesson(),
-            Done::Counted(_) => None,
+            Done::Counted(_) | Done::Consent(_) => None,
         };
         if let Some((id, stored)) = lesson {
             listing.learn_at(id, stored, now);
@@ -125,6 +129,7 @@ impl Core for Pipelines {
             Event::Done(Done::Call(answered)) => self.take_answer(&answered, view),
             Event::Done(Done::Rollout(done)) => self.take_of_rollout(done, view),
             Event::Done(Done::Counted(census)) => self.take_census(&census, view),
+            Event::Done(Done::Consent(consent)) => self.agenda.touch_all(self.readings.take_consent(consent)),
         }
     }
 
@@ -168,6 +173,7 @@ impl Pipelines {
             histories: BTreeMap::new(),
             calls: Calls::default(),
             rollouts: Rollouts::new(settings.read_gap, settings.shows_errors),
+            readings: Readings::new(settings.has_attributes),
             reporter: Reporter::new(Self::KIND, WRITERS),
             agenda: Agenda::default(),
             deletions: PendingDeletions::default(),
@@ -183,6 +189,9 @@ impl Pipelines {
     fn decide(&mut self, turn: Option<(Lane, Turn)>, view: &View<'_>) {
         let now = view.now.instant;
         self.follow_lists(view);
+        if view.listing.listed_at.is_some() {
+            self.effects.tasks.extend(self.readings.take_news().map(Task::Readers));
+        }
         self.agenda.touch_all(self.reporter.overdue(view.now.instant));
         for key in self.agenda.take_due(view.now.instant) {
             self.look_at(&key, view);
@@ -211,6 +220,7 @@ impl Pipelines {
     fn take_object(&mut self, key: &Key, object: Option<PipelineObject>, view: &View<'_>) {
         self.reporter.echoed(key);
         self.in_conflict.remove(key);
+        self.readings.set_object(key, object.as_ref());
         let mut before = self.objects.remove(key);
         if let Some(before) = &before {
             self.agenda.touch_all(self.index.concerned_with_object(before));
@@ -271,7 +281,9 @@ impl Pipelines {
 
     fn follow_pipeline(&mut self, id: &Text, view: &View<'_>) {
         self.agenda.touch_all(self.index.concerned_with_pipeline(id));
-        self.index.set_pipeline(id, view.listing.items.get(id));
+        let listed = view.listing.items.get(id);
+        self.index.set_pipeline(id, listed);
+        self.readings.set_pipeline(id, listed.map(|pipeline| &**pipeline));
         self.agenda.touch_all(self.index.concerned_with_pipeline(id));
     }
 
@@ -296,6 +308,7 @@ impl Pipelines {
             ownership: view.listing.listed_at.and(Some(ownership)),
             is_calling: self.calls.is_calling(key),
             rollouts: &self.rollouts,
+            readings: &self.readings,
             view,
         };
         Some(case.assess())
@@ -308,7 +321,7 @@ impl Pipelines {
             history.follow(object, ownership);
         }
         if view.listing.listed_at.is_some() {
-            let wake = self.rollouts.look(key, ownership, &mut self.effects.reports, view);
+            let wake = self.rollouts.look(key, ownership, &self.readings, &mut self.effects.reports, view);
             self.agenda.wake(key, wake.map_or(Wake::Nothing, Wake::At), &mut self.effects);
         }
         let Some(Assessment { standing, need, wake }) = self.assess(key, view) else { return };

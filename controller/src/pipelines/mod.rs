@@ -14,6 +14,7 @@ pub mod object;
 mod ownership;
 mod performer;
 pub mod plan;
+mod readings;
 mod reporting;
 mod request;
 mod rollout;

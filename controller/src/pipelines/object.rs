@@ -12,7 +12,7 @@ use super::contents::meaning;
 pub use super::{contents::Fingerprint, wish::RolloutWish};
 use crate::{
     cluster::{Document, Meta, Object, Unreadable},
-    fleet::{RemotePipeline, RemoteSource, Role, digest, snapshot::Items},
+    fleet::{Reads, RemotePipeline, RemoteSource, Role, digest, snapshot::Items},
     interned::Text,
     reason::Reason,
 };
@@ -63,6 +63,7 @@ pub struct PipelineObject {
     pub fingerprint: Option<Fingerprint>,
     /// How its changes are to be rolled out, if at all.
     pub rollout: Option<Box<RolloutWish>>,
+    pub(crate) reads: Option<Reads>,
 }
 
 impl PipelineObject {
@@ -93,6 +94,7 @@ impl PipelineObject {
         let digest = spec_digest(&wanted);
         Some(Self {
             rollout: spec.rollout.map(|rollout| Box::new(RolloutWish::new(rollout, &digest, &annotations))),
+            reads: Reads::of(&wanted),
             meta,
             mode,
             adopts: import == Some(ImportMode::Adopt),
@@ -124,6 +126,7 @@ impl PipelineObject {
             status: PipelineStatus { id: text("status", "id").unwrap_or_default().into(), ..Default::default() },
             last_write: None,
             rollout: None,
+            reads: None,
             fingerprint: None,
         })
     }

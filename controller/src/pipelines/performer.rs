@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use fleet_shared::resources::Kind;
-use tokio::{sync::mpsc, task::JoinSet};
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+};
 
 use super::{
     core::{Pipelines, Settings},
@@ -16,7 +19,7 @@ use crate::{
     cluster::{Cluster, in_time, words},
     context::Context,
     delivery::Census,
-    fleet::{Fleet, FleetError, RemotePipeline, budget::Turn, snapshot::Snapshot},
+    fleet::{Consent, Fleet, FleetError, Readers, RemotePipeline, budget::Turn, snapshot::Snapshot},
     interned::Text,
     reconcile::{Performer, drive},
     sources::Checker,
@@ -26,11 +29,19 @@ use crate::{
 pub(crate) struct Helpers {
     pub(crate) checker: Checker,
     pub(crate) censuses: mpsc::Receiver<Result<Census, String>>,
+    /// To the attributes' core, and back.
+    pub(crate) readers: watch::Sender<Readers>,
+    pub(crate) consent: watch::Receiver<Consent>,
 }
 
 /// Reconciles Pipelines for as long as it is polled. It reports no delivery, and checks may ask public addresses only.
 pub async fn run(context: Context, snapshot: Arc<Snapshot<RemotePipeline>>) {
-    let helpers = Helpers { checker: Checker::strict(&context.cluster.client), censuses: mpsc::channel(1).1 };
+    let helpers = Helpers {
+        checker: Checker::strict(&context.cluster.client),
+        censuses: mpsc::channel(1).1,
+        readers: watch::Sender::default(),
+        consent: watch::Sender::default().subscribe(),
+    };
     run_with(context, snapshot, Settings::default(), helpers).await;
 }
 
@@ -45,6 +56,8 @@ pub(crate) async fn run_with(
         fleet: context.fleet.clone(),
         rollouts: rollout::Worker::new(&context, helpers.checker),
         censuses: helpers.censuses,
+        readers: helpers.readers,
+        consent: helpers.consent,
         running: JoinSet::new(),
     };
     drive(Pipelines::new(settings), caller, context, snapshot).await;
@@ -55,6 +68,8 @@ struct Caller {
     fleet: Fleet,
     rollouts: rollout::Worker,
     censuses: mpsc::Receiver<Result<Census, String>>,
+    readers: watch::Sender<Readers>,
+    consent: watch::Receiver<Consent>,
     running: JoinSet<Done>,
 }
 
@@ -69,6 +84,7 @@ impl Performer<Pipelines> for Caller {
                     Done::Call(Box::new(Answered { call: *call, answer }))
                 });
             }
+            Task::Readers(readers) => _ = self.readers.send_replace(readers),
             Task::Rollout(task) => {
                 let work = self.rollouts.clone().perform(task);
                 self.running.spawn(async { Done::Rollout(work.await) });
@@ -80,6 +96,7 @@ impl Performer<Pipelines> for Caller {
         tokio::select! {
             Some(done) = self.running.join_next() => done.ok(),
             Some(census) = self.censuses.recv() => Some(Done::Counted(Box::new(census))),
+            Ok(()) = self.consent.changed() => Some(Done::Consent(self.consent.borrow_and_update().clone())),
             else => None,
         }
     }

@@ -4,11 +4,16 @@ use super::{
     request::{Answered, Call},
     rollout,
 };
-use crate::{delivery::Census, fleet::budget::Turn};
+use crate::{
+    delivery::Census,
+    fleet::{Consent, Readers, budget::Turn},
+};
 
 pub(crate) enum Task {
     Call(Turn, Box<Call>),
     Rollout(rollout::Task),
+    /// Tell the attributes' core.
+    Readers(Readers),
 }
 
 pub(crate) enum Done {
@@ -16,4 +21,5 @@ pub(crate) enum Done {
     Rollout(rollout::Done),
     /// It comes unasked, once each resync. The error says why there is none.
     Counted(Box<Result<Census, String>>),
+    Consent(Consent),
 }

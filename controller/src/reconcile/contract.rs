@@ -14,6 +14,7 @@ use crate::{
         budget::{Lane, Turn},
         snapshot::{Item, Listing},
     },
+    interned::Text,
 };
 
 /// Something that has happened. Lists and the controls are not among these: a core sees in its view that they have moved.
@@ -32,6 +33,8 @@ pub(crate) struct Effects<Task> {
     pub(crate) reports: Reports,
     /// Moments that a list is to cover.
     pub(crate) lists: Vec<Instant>,
+    /// Local attributes that lists have to show.
+    pub(crate) local_keys: Vec<Text>,
     /// The lanes in which it has a call to make.
     pub(crate) lanes: Vec<Lane>,
     /// When to advance again, if nothing happens before.
@@ -40,7 +43,14 @@ pub(crate) struct Effects<Task> {
 
 impl<Task> Default for Effects<Task> {
     fn default() -> Self {
-        Self { tasks: Vec::new(), reports: Reports::default(), lists: Vec::new(), lanes: Vec::new(), wake_at: None }
+        Self {
+            tasks: Vec::new(),
+            reports: Reports::default(),
+            lists: Vec::new(),
+            local_keys: Vec::new(),
+            lanes: Vec::new(),
+            wake_at: None,
+        }
     }
 }
 

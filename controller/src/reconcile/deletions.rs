@@ -32,6 +32,10 @@ impl<K: Ord + Clone> PendingDeletions<K> {
             return None;
         }
         self.is_told = true;
-        Some(self.began.values().copied().collect())
+        Some(self.all())
+    }
+
+    pub(crate) fn all(&self) -> Vec<Timestamp> {
+        self.began.values().copied().collect()
     }
 }

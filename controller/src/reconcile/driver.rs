@@ -69,6 +69,9 @@ pub(crate) async fn drive<C: Core>(
         for task in effects.tasks {
             performer.start(task);
         }
+        if !effects.local_keys.is_empty() {
+            snapshot.keep(effects.local_keys);
+        }
         for moment in effects.lists {
             snapshot.refresh_at(moment);
         }
@@ -76,6 +79,10 @@ pub(crate) async fn drive<C: Core>(
             place.want(&context.fleet.budget, effects.lanes.contains(&lane).then_some(lane));
         }
 
+        // A core that works through a large fleet a slice at a time must let others run in between.
+        if effects.wake_at.is_some_and(|moment| moment <= Instant::now()) {
+            tokio::task::yield_now().await;
+        }
         let mut events = Vec::new();
         tokio::select! {
             Some((kind, changes)) = watches.next() => {

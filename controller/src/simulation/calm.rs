@@ -1,6 +1,6 @@
 //! What has to be true once the faults have ended.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     cluster::reason,
@@ -72,16 +72,25 @@ impl World {
         ledger.needs_list = false;
         ledger.layer_keys.clear();
         ledger.has_cause = self.cluster.objects.values().any(|object| reason(object) == "Contested");
+        if !ledger.has_cause {
+            ledger.wide_keys.clear();
+        }
         for id in NAMES {
             let wanted = self.wanted_on(id);
+            let of_objects = self.wanted_by_objects(id);
+            let mut of_cluster = self.wanted_by_cluster(id, true);
+            of_cluster.retain(|key, _| !of_objects.contains_key(key));
+            of_cluster.extend(self.wanted_by_cluster(id, false));
             let is_contested = self.owner_of(id).is_some_and(|owner| self.reason_of(owner) == "Contested");
             let account = self.ledger.account(id);
             account.may_be_orphaned = false;
             account.has_lost_an_object = false;
             account.ours.retain(|key| wanted.iter().any(|(wanted, _)| wanted == key));
-            account.steady = wanted.iter().map(|(key, _)| *key).collect();
+            account.steady = of_objects.into_keys().collect();
+            account.steady_wide = of_cluster.into_iter().map(|(key, (_, uid))| (key, uid)).collect();
             account.asked.retain(|key| is_contested || account.steady.contains(key));
         }
+        self.follow_cluster_wishes();
         self.note_calm_of_rollouts();
         self.ledger.has_orphaned_a_wave = false;
     }
@@ -94,10 +103,17 @@ impl World {
         self.ledger.lives.with_id(id).find(|life| self.reason_of(life) != "Conflict")
     }
 
+    fn wanted_by_objects(&self, id: Name) -> BTreeMap<Name, Name> {
+        let wanted = |owner| self.ledger.lives.wanted(owner, self.fleet.stack(), &self.source.racks);
+        self.owner_of(id).map(wanted).unwrap_or_default()
+    }
+
     fn wanted_on(&self, id: Name) -> Vec<(Name, Name)> {
-        let wanted =
-            self.owner_of(id).map(|owner| self.ledger.lives.wanted(owner, self.fleet.stack(), &self.source.racks));
-        wanted.into_iter().flatten().collect()
+        let of_cluster =
+            |overridable| self.wanted_by_cluster(id, overridable).into_iter().map(|(key, (value, _))| (key, value));
+        let wanted: BTreeMap<Name, Name> =
+            of_cluster(true).chain(self.wanted_by_objects(id)).chain(of_cluster(false)).collect();
+        wanted.into_iter().collect()
     }
 
     /// Whether a reason is what comes of someone else's changes.
@@ -113,8 +129,10 @@ impl World {
             let is_right = match life.spec() {
                 Spec::Pipeline(spec) => self.is_pipeline_right(uid, spec, reason),
                 Spec::Collector(collector) => self.owner_of(collector.id).is_some(),
-                Spec::Policy(_) => ["Matched", "NoMatch"].contains(&reason) || self.is_about_drift(reason),
-                Spec::Sync => reason == "Synced" || self.is_about_drift(reason),
+                Spec::Policy(_) | Spec::ClusterPolicy(..) => {
+                    ["Matched", "NoMatch"].contains(&reason) || self.is_about_drift(reason)
+                }
+                Spec::Sync | Spec::ClusterSync(_) => reason == "Synced" || self.is_about_drift(reason),
             };
             require(is_right, || format!("the {:?} {} says {reason}, which is not so", life.spec().kind(), life.key))?;
         }
@@ -158,7 +176,7 @@ impl World {
         let owners = self.ledger.lives.with_id(id).filter(|life| self.reason_of(life) != "Conflict");
         require(owners.count() < 2, || "has two owners".into())?;
 
-        let Some(owner) = self.owner_of(id) else { return Ok(()) };
+        let Some(owner) = self.owner_of(id) else { return self.check_without_object(id, &wanted) };
         let reason = self.reason_of(owner);
         let Some(remote) = self.fleet.stack().collectors.get(id) else {
             return require(reason == "NotRegistered", || format!("has left, and its object says {reason}"));
@@ -175,11 +193,27 @@ impl World {
         require(has_keys && has_name && has_switch, || format!("is {remote:?}, and not {spec:?} with {wanted:?}"))
     }
 
+    fn check_without_object(&self, id: Name, wanted: &[(Name, Name)]) -> Verdict {
+        let Some(remote) = self.fleet.stack().collectors.get(id) else { return Ok(()) };
+        let tells_of_drift = |key: Name| {
+            let mut suppliers = self.ledger.lives.present().filter(|(_, life)| life.spec().terms().is_some());
+            suppliers.any(|(_, life)| life.spec().key() == Some(key) && self.is_about_drift(self.reason_of(life)))
+        };
+        let is_right = |(key, value): &(Name, Name)| {
+            let has_it = remote.remote_attributes.get(key).is_some_and(|has| **has == **value);
+            has_it || (self.ledger.accounts[id].touched.is_some() && tells_of_drift(key))
+        };
+        require(wanted.iter().all(is_right), || format!("is {remote:?}, and lacks some of {wanted:?}"))
+    }
+
     fn check_claims(&self) -> Verdict {
         require(self.cluster.maps_named("fleet-journal-").is_empty(), || "the journal stays".into())?;
-        for id in self.cluster.claims().keys() {
-            let has_object = self.ledger.lives.with_id(id).next().is_some();
-            require(has_object, || format!("the claims on {id} outlive its object"))?;
+        for (id, keys) in self.cluster.claims() {
+            let has_object = self.ledger.lives.with_id(&id).next().is_some();
+            let wanted = NAMES.into_iter().filter(|name| *name == id).flat_map(|id| self.wanted_on(id));
+            let wanted: Vec<Name> = wanted.map(|(key, _)| key).collect();
+            let are_wanted = !keys.is_empty() && keys.iter().all(|key| wanted.contains(&key.as_str()));
+            require(has_object || are_wanted, || format!("the claims on {id} outlive what asks for them"))?;
         }
         Ok(())
     }

@@ -15,6 +15,7 @@ use super::{
     world::{TICK, World},
 };
 use crate::{
+    attributes,
     clock::Now,
     controls::{FREEZE, WAVE},
     fleet::budget::Lane,
@@ -26,7 +27,14 @@ use crate::{
 const TICKS_BETWEEN_TURNS: u32 = 17;
 /// Longer than a write and its echo take.
 const WAVE_PAUSE: Duration = Duration::from_millis(600);
-const WATCHED: [Kind; 4] = [Kind::Pipeline, Kind::Collector, Kind::RemoteAttributePolicy, Kind::ExternalAttributeSync];
+const WATCHED: [Kind; 6] = [
+    Kind::Pipeline,
+    Kind::Collector,
+    Kind::RemoteAttributePolicy,
+    Kind::ExternalAttributeSync,
+    Kind::ClusterAttributePolicy,
+    Kind::ClusterAttributeSync,
+];
 
 #[derive(Clone, Copy)]
 enum Action {
@@ -124,6 +132,11 @@ impl World {
         });
     }
 
+    /// A message from one core to the other. They keep their order, and take a moment.
+    pub(super) fn pass_on(&mut self, take: impl FnOnce(&mut Process, Now) + 'static) {
+        self.tell(self.now.instant + TICK * 5, |world| take(world.process.as_mut().unwrap(), world.now));
+    }
+
     /// Does one of the things that are due, any of which a real scheduler could pick.
     pub(super) fn let_process_act(&mut self) {
         let now = self.now;
@@ -139,6 +152,13 @@ impl World {
                 for task in effects.tasks {
                     match task {
                         Task::Call(_, call) => self.call(*call),
+                        Task::Readers(readers) => self.pass_on(|process, now| {
+                            process.attributes.take(
+                                Event::Done(attributes::Done::Readers(readers)),
+                                &process.common,
+                                now,
+                            );
+                        }),
                         Task::Rollout(task) => self.perform_for_rollout(task),
                     }
                 }

@@ -21,7 +21,7 @@ impl World {
     }
 
     /// A wave that has lost a member may be none any more, unless it is held already.
-    fn thin_out_waves(&mut self) {
+    pub(super) fn thin_out_waves(&mut self) {
         let is_on_record = self.ledger.held_since.is_some();
         for life in self.ledger.lives.present_mut().filter(|life| life.fate == Fate::Held && !is_on_record) {
             life.fate = Fate::Open;

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::{
     cluster::{Claims, reason},
     fleet::{Fleet, Stack, formatted},
-    lives::{Fate, Life, Lives},
+    lives::{Fate, Lives},
     step::{Name, Spec, THEIRS},
 };
 use crate::{
@@ -39,6 +39,8 @@ pub(super) struct Account {
     pub(super) asked: BTreeSet<Name>,
     /// The keys that have had to stay since the last calm, without a break.
     pub(super) steady: BTreeSet<Name>,
+    /// The same for the keys of cluster-scoped suppliers, each with its supplier's UID.
+    pub(super) steady_wide: BTreeMap<Name, String>,
     /// Whether what is ours may rightly stay without an object, since the last calm.
     pub(super) may_be_orphaned: bool,
     /// Whether an object of it has gone before it had a finalizer, since the last calm.
@@ -60,6 +62,8 @@ pub(super) struct Ledger {
     pub(super) touched: BTreeSet<Name>,
     /// The keys that policies and syncs have had since the last calm.
     pub(super) layer_keys: BTreeSet<Name>,
+    /// The same for the cluster-scoped ones, which may write any collector.
+    pub(super) wide_keys: BTreeSet<Name>,
     /// When each kind that has a say in attributes was last edited.
     edited: BTreeMap<Kind, Instant>,
     pub(super) frozen_since: Option<Instant>,
@@ -182,10 +186,11 @@ impl Ledger {
             return Some("a crash would leave no claim on that key");
         }
         let account = self.accounts.get(id)?;
-        if !account.asked.contains(&**op.key()) {
+        if !account.asked.contains(&**op.key()) && !self.wide_keys.contains(&**op.key()) {
             return Some("no object has asked for that key");
         }
-        let is_loss = op.value().is_none() && account.steady.contains(&**op.key());
+        let is_loss = op.value().is_none()
+            && (account.steady.contains(&**op.key()) || account.steady_wide.contains_key(&**op.key()));
         is_loss.then_some("that key is wanted, held by the brake, or to be orphaned")
     }
 
@@ -230,9 +235,8 @@ impl Ledger {
     }
 
     fn see_release(&mut self, uid: &str, stack: &Stack) {
-        let life = self.lives.0.get_mut(uid).unwrap();
-        life.is_gone = true;
-        let life: &Life = life;
+        self.lives.0.get_mut(uid).unwrap().is_gone = true;
+        let life = &self.lives.0[uid];
         let mut left = Vec::new();
         for (id, _) in self.owners.extract_if(.., |_, owner| owner == uid) {
             left.extend(stack.pipelines.values().find(|pipeline| pipeline.id == id).map(|stays| stays.name.clone()));
@@ -241,10 +245,20 @@ impl Ledger {
             let account = self.accounts.entry(collector.id.into()).or_default();
             account.may_be_orphaned |= life.may_orphan();
             if !life.had_rival && !account.may_be_orphaned && !account.has_lost_an_object {
-                left.extend(account.ours.iter().cloned());
+                left.extend(account.ours.iter().filter(|key| !self.wide_keys.contains(key.as_str())).cloned());
             }
             if life.must_orphan() && !life.had_rival {
                 account.asked.clear();
+            }
+        }
+        if life.spec().terms().is_some() {
+            let others = self.lives.0.iter().filter(|(other, _)| *other != uid).flat_map(|(_, other)| &other.specs);
+            let shared: BTreeSet<Name> = others.filter_map(Spec::key).collect();
+            let own: BTreeSet<Name> =
+                life.specs.iter().filter_map(Spec::key).filter(|key| !shared.contains(key)).collect();
+            for account in self.accounts.values_mut() {
+                account.may_be_orphaned |= life.may_orphan();
+                left.extend(account.ours.iter().filter(|key| own.contains(key.as_str())).cloned());
             }
         }
         if !left.is_empty() && !life.may_orphan() {

@@ -1,13 +1,14 @@
 //! Drives the real cores against a cluster and a Fleet in memory, on a simulated clock.
 //!
 //! A seed gives a `story` of steps, which `people` and `hands` take. `driving` and `performing` stand in for the driver.
-//! The `ledger` judges each write as it is sent, and `calm` what comes of it all. `rollouts` has their part.
+//! The `ledger` judges each write as it is sent, and `calm` what comes of it all. `rollouts` and `fleet_wide` have their parts.
 
 mod calm;
 mod cluster;
 mod driving;
 mod faults;
 mod fleet;
+mod fleet_wide;
 mod hands;
 mod ledger;
 mod lives;

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::{
     cluster::has_finalizer,
+    fleet_wide::WIDE,
     ledger::NOTICE,
     lives::{Fate, Life},
     process::BRAKE,
@@ -50,7 +51,7 @@ impl World {
         self.pass(moment);
     }
 
-    fn begin(&mut self, step: Step) {
+    pub(super) fn begin(&mut self, step: Step) {
         let millis = Duration::from_millis;
         match step {
             Step::Apply(name, spec) => self.apply(&step::key(name), spec),
@@ -75,6 +76,7 @@ impl World {
             Step::SwitchOff(id) => self.edit_collector(id, |collector| collector.enabled = Some(false)),
             Step::Register(id, env) => self.register(id, env),
             Step::Leave(id) => self.leave(id),
+            Step::FindNewcomers => self.find_newcomers(),
 
             Step::FleetFails(failure, calls) => self.fleet.fail(failure, calls, false),
             Step::WritesFail(failure, calls) => self.fleet.fail(failure, calls, true),
@@ -137,6 +139,10 @@ impl World {
         life.specs.push(spec);
         self.ledger.see_edit(spec.kind(), self.now.instant);
         self.cluster.apply(key, &uid, spec, self.now.wall);
+        // It may take keys over from one that is being deleted.
+        if self.ledger.lives.present().any(|(_, life)| life.spec().terms().is_some() && life.deleted.is_some()) {
+            self.thin_out_waves();
+        }
     }
 
     fn populate(&mut self, kind: Kind) {
@@ -170,6 +176,9 @@ impl World {
             account.may_be_orphaned |= life.specs.iter().any(Spec::orphans);
         }
         ledger.see_edit(kind, self.now.instant);
+        if kind.is_fleet_wide() {
+            self.judge_cluster_deletion(&uid);
+        }
     }
 
     fn delete_all(&mut self, kind: Kind) {
@@ -239,7 +248,7 @@ impl World {
         };
         self.source.due = self.now.wall;
         self.ledger.has_cause = true;
-        for name in NAMES {
+        for name in NAMES.into_iter().chain(WIDE) {
             self.fetch(step::key(name), true);
         }
     }
@@ -271,5 +280,6 @@ impl World {
                 life.had_rival |= objects > 1;
             }
         }
+        self.follow_cluster_wishes();
     }
 }

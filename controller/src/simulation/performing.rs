@@ -54,7 +54,7 @@ impl World {
 
     fn write_object(&mut self, kind: Kind, meta: &Meta, write: &Write) {
         // A sync stores the time of each fetch.
-        self.ledger.writes += usize::from(kind != Kind::ExternalAttributeSync);
+        self.ledger.writes += usize::from(![Kind::ExternalAttributeSync, Kind::ClusterAttributeSync].contains(&kind));
         if self.faults.objects_stall || self.luck() == Luck::Refused || !self.cluster.write(kind, meta, write) {
             return;
         }
@@ -131,6 +131,10 @@ impl World {
             Task::Recall(key) if pollers.get(&key).is_some_and(|poller| !poller.has_fetched) => self.fetch(key, false),
             Task::Recall(_) => {}
             Task::StopPolling(key) => _ = pollers.remove(&key),
+            Task::FollowNewcomers(is_on) => self.process.as_mut().unwrap().follows_newcomers = is_on,
+            Task::Consent(consent) => self.pass_on(|process, now| {
+                process.pipelines.take(Event::Done(pipelines::Done::Consent(consent)), &process.common, now);
+            }),
         }
     }
 

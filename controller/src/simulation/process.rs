@@ -27,6 +27,7 @@ pub(super) struct Process {
     pub(super) attributes: Driver<Attributes>,
     pub(super) common: Common,
     pub(super) pollers: BTreeMap<Key, Poller>,
+    pub(super) follows_newcomers: bool,
     pub(super) next_turn: Instant,
     pub(super) next_wave_write: Instant,
 }
@@ -48,10 +49,14 @@ impl Process {
         let limits = BrakeFlags { max_pipeline_deletions: BRAKE, max_collector_deletions: BRAKE };
         let controls = controls::State::new("system", limits, vec![Kind::Pipeline, Kind::Collector], now);
         Self {
-            pipelines: Driver::new(Pipelines::new(Settings { shows_errors: true, ..Settings::default() }), now),
+            pipelines: Driver::new(
+                Pipelines::new(Settings { shows_errors: true, has_attributes: true, ..Settings::default() }),
+                now,
+            ),
             attributes: Driver::new(Attributes::new(Vec::new(), 2, now), now),
             common: Common { options, resync, controls },
             pollers: BTreeMap::new(),
+            follows_newcomers: false,
             next_turn: now,
             next_wave_write: now,
         }

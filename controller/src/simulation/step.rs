@@ -3,7 +3,7 @@
 use fleet_shared::{resources::Kind, watch::Key};
 use serde_json::{Value, json};
 
-use super::rollouts::RolloutStep;
+use super::{fleet_wide::WIDE, rollouts::RolloutStep};
 
 /// Objects, pipelines and collectors all take their names from here.
 pub(super) const NAMES: [Name; 5] = ["a", "b", "c", "d", "e"];
@@ -18,7 +18,12 @@ pub(super) type Name = &'static str;
 
 /// The last name is that of an object in a namespace of its own.
 pub(super) fn key(name: &str) -> Key {
-    Key::new(if name == "e" { "other" } else { "default" }, name)
+    let namespace = match name {
+        _ if WIDE.contains(&name) => "",
+        "e" => "other",
+        _ => "default",
+    };
+    Key::new(namespace, name)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,6 +33,8 @@ pub(super) struct Pipeline {
     pub(super) is_off: bool,
     pub(super) orphans: bool,
     pub(super) adopts: bool,
+    /// Whether it reads `tier` and `zone`.
+    pub(super) reads_two: bool,
 }
 
 impl Pipeline {
@@ -65,6 +72,13 @@ pub(super) struct Policy {
     pub(super) priority: i32,
 }
 
+/// What a cluster-scoped policy or sync adds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Terms {
+    pub(super) overridable: bool,
+    pub(super) orphans: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Spec {
     Pipeline(Pipeline),
@@ -72,6 +86,8 @@ pub(super) enum Spec {
     Policy(Policy),
     /// It sets `rack` on the collectors with `env=prod`.
     Sync,
+    ClusterPolicy(Policy, Terms),
+    ClusterSync(Terms),
 }
 
 impl Spec {
@@ -81,6 +97,22 @@ impl Spec {
             Self::Collector(_) => Kind::Collector,
             Self::Policy(_) => Kind::RemoteAttributePolicy,
             Self::Sync => Kind::ExternalAttributeSync,
+            Self::ClusterPolicy(..) => Kind::ClusterAttributePolicy,
+            Self::ClusterSync(_) => Kind::ClusterAttributeSync,
+        }
+    }
+
+    pub(super) fn terms(&self) -> Option<Terms> {
+        if let Self::ClusterPolicy(_, terms) | Self::ClusterSync(terms) = self { Some(*terms) } else { None }
+    }
+
+    /// The attribute that it sets.
+    pub(super) fn key(&self) -> Option<Name> {
+        match self {
+            Self::Pipeline(_) => None,
+            Self::Collector(collector) => collector.team.map(|_| "team"),
+            Self::Policy(policy) | Self::ClusterPolicy(policy, _) => Some(policy.key),
+            Self::Sync | Self::ClusterSync(_) => Some("rack"),
         }
     }
 
@@ -88,7 +120,7 @@ impl Spec {
         matches!(
             self,
             Self::Pipeline(Pipeline { orphans: true, .. }) | Self::Collector(Collector { orphans: true, .. })
-        )
+        ) || self.terms().is_some_and(|terms| terms.orphans)
     }
 
     /// The same, with what is fixed for the life of an object taken from `before`.
@@ -111,8 +143,16 @@ impl Spec {
 
     pub(super) fn to_json(self) -> Value {
         let deletion_policy = if self.orphans() { "Orphan" } else { "Delete" };
+        let with_terms = |kin: Self, terms: Terms| {
+            let mut spec = kin.to_json();
+            json_patch::merge(&mut spec, &json!({"overridable": terms.overridable, "deletionPolicy": deletion_policy}));
+            spec
+        };
         match self {
+            Self::ClusterPolicy(policy, terms) => with_terms(Self::Policy(policy), terms),
+            Self::ClusterSync(terms) => with_terms(Self::Sync, terms),
             Self::Pipeline(pipeline) => json!({
+                "matchers": if pipeline.reads_two { json!(["tier=red", "zone=red"]) } else { json!([]) },
                 "name": pipeline.name,
                 "contents": pipeline.text(),
                 "enabled": !pipeline.is_off,
@@ -183,6 +223,8 @@ pub(super) enum Step {
     /// A collector reports this environment, for the first time or anew.
     Register(Name, Name),
     Leave(Name),
+    /// The collectors that have changed last are read.
+    FindNewcomers,
 
     // Faults. Each ends with the next `Settle` at the latest.
     /// For so many calls.

@@ -6,6 +6,7 @@ use fastrand::Rng;
 use fleet_shared::resources::Kind;
 
 use super::{
+    fleet_wide::{self, WIDE, WIDE_KINDS},
     rollouts::{self, ROLLED, RolloutStep},
     step::{Collector, Failure, NAMES, Name, Pipeline, Policy, REFUSED, Spec, Step, THEIRS},
     world::{Setup, World},
@@ -14,6 +15,7 @@ use super::{
 const STEPS: usize = 30;
 /// A rollout takes many steps to get anywhere, so its theme is picked this much more often than another.
 const ROLLOUT_WEIGHT: usize = 5;
+const FLEET_WIDE_WEIGHT: usize = 3;
 const OTHER_DELAYS: usize = 4;
 const KEYS: [Name; 4] = ["team", "tier", "rack", THEIRS];
 const VALUES: [Name; 3] = ["red", "green", "blue"];
@@ -61,6 +63,10 @@ impl Story {
             themes.extend([rollouts::theme as Theme; ROLLOUT_WEIGHT]);
         }
 
+        if random.bool() {
+            themes.extend([fleet_wide::theme as Theme; FLEET_WIDE_WEIGHT]);
+        }
+
         // The first batch is the largest, so a stuck member has the most company there.
         let mut steps = Vec::from_iter(sometimes(random, &NAMES).map(Step::Jam));
         steps.extend(BRAKED.map(Step::Populate));
@@ -70,6 +76,7 @@ impl Story {
         }
         steps.push(Step::Rest);
         steps.extend(KINDS.map(Step::DeleteAll));
+        steps.extend(WIDE_KINDS.into_iter().flat_map(|kind| WIDE.map(|name| Step::Delete(kind, name))));
         if has_rollouts {
             steps.extend(ROLLED.map(|name| Step::Rollout(RolloutStep::Delete(name))));
         }
@@ -135,6 +142,7 @@ fn pipelines(random: &mut Rng) -> Vec<Step> {
         is_off: random.u8(..4) == 0,
         orphans: random.u8(..3) == 0,
         adopts: random.u8(..4) == 0,
+        reads_two: random.u8(..3) == 0,
     });
     let apply = Step::Apply(object, spec);
     let delete = Step::Delete(Kind::Pipeline, object);

@@ -11,7 +11,11 @@ use kube::Api;
 use reqwest::Method;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{guard::Guard, http, secret::Secret};
+use super::{
+    guard::Guard,
+    request::{self, Request},
+    secret::Secret,
+};
 use crate::{cluster::has_code, interned::Text};
 
 /// What the checks of a step have come to.
@@ -76,7 +80,15 @@ impl Checker {
         // Thousands of IDs would not fit in a URL.
         let form = url::form_urlencoded::Serializer::new(String::new()).append_pair("query", &query).finish();
 
-        let body = http::fetch(url, Method::POST, Some(&form), &secret, &self.guard).await?;
+        let request = Request {
+            url: &url,
+            method: &Method::POST,
+            accept: "application/json",
+            form: Some(&form),
+            secret: &secret,
+            guard: &self.guard,
+        };
+        let body = request::fetch(request).await?.body;
         let answer = serde_json::from_slice::<Answer>(&body).ok().filter(|answer| answer.status == "success");
         let data = answer.ok_or("the answer is not that of Prometheus")?.data;
         if !["vector", "matrix"].contains(&data.result_type.as_str()) {

@@ -1,25 +1,34 @@
 //! Makes one fetch, within the limits that all syncs share.
 
-use std::{num::NonZeroU32, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
 
 use clap::Args;
-use fleet_shared::resources::{ExternalAttributeSyncSpec, SourceKind};
+use fleet_shared::{
+    resources::{ExternalAttributeSyncSpec, SourceKind},
+    watch::Key,
+};
 use governor::{DefaultKeyedRateLimiter, Quota};
 use ipnet::IpNet;
+use k8s_openapi::api::core::v1;
+use kube::Api;
 use tokio::sync::Semaphore;
 
-use super::{Checker, Harvest, guard, http, mapping, secret::Secret, sql};
+use super::{Checker, Harvest, cells::Cells, guard, http, mapping, request, secret::Secret, sql};
+use crate::cluster::{in_time, words};
 
 /// How sources are fetched.
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Sources")]
 pub struct SourceFlags {
     /// A loopback, link-local or private range that sources and the checks of rollouts may use; repeatable, or with commas
-    #[arg(long, value_delimiter = ',', value_name = "CIDR")]
+    #[arg(long, global = true, value_delimiter = ',', value_name = "CIDR")]
     source_allow_cidr: Vec<IpNet>,
-    /// How long one fetch may take
-    #[arg(long, default_value = "30s", value_parser = fleet_shared::duration::parse, value_name = "DURATION")]
+    /// How long one fetch, or one page of it, may take
+    #[arg(long, global = true, default_value = "30s", value_parser = fleet_shared::duration::parse, value_name = "DURATION")]
     source_timeout: Duration,
+    /// The most values that all syncs together may map
+    #[arg(long, global = true, default_value_t = 2_000_000, value_name = "COUNT")]
+    source_max_cells: usize,
     /// Fetches a second from one host or database; 0 is unlimited
     #[arg(long, default_value_t = 0.0, allow_negative_numbers = true, value_name = "RATE")]
     controller_sync_target_rate: f64,
@@ -32,6 +41,9 @@ pub struct SourceFlags {
 #[derive(Clone)]
 pub struct Sources {
     pub(super) client: kube::Client,
+    /// Where the Secrets of cluster-scoped syncs are.
+    own_namespace: Arc<str>,
+    cells: Cells,
     guard: guard::Guard,
     timeout: Duration,
     at_once: Arc<Semaphore>,
@@ -49,11 +61,46 @@ impl Sources {
             Duration::try_from_secs_f64(flags.controller_sync_target_rate.recip()).ok().and_then(Quota::with_period);
         Self {
             client: client.clone(),
+            own_namespace: client.default_namespace().into(),
+            cells: Cells::new(flags.source_max_cells),
             guard: guard::Guard(flags.source_allow_cidr.as_slice().into()),
             timeout: flags.source_timeout,
             at_once: Arc::new(Semaphore::new(at_once)),
             per_target: quota.map(|quota| Arc::new(DefaultKeyedRateLimiter::keyed(quota.allow_burst(burst)))),
         }
+    }
+
+    pub(crate) fn in_namespace(self, own_namespace: &str) -> Self {
+        Self { own_namespace: own_namespace.into(), ..self }
+    }
+
+    pub(super) fn namespace_of_secret<'a>(&'a self, sync: &'a Key) -> &'a str {
+        if sync.namespace.is_empty() { &self.own_namespace } else { &sync.namespace }
+    }
+
+    /// Gives a sync's share of the budget of cells back.
+    pub(crate) fn forget(&self, sync: &Key) {
+        self.cells.release(sync);
+    }
+
+    /// Fetches once. The Secret's data is `given`, or else read from the cluster.
+    pub(crate) async fn fetch_once(
+        &self,
+        sync: &Key,
+        spec: &ExternalAttributeSyncSpec,
+        given: Option<BTreeMap<String, Vec<u8>>>,
+    ) -> Result<Harvest, String> {
+        let secret = match (given, &spec.source.secret_ref) {
+            (Some(data), _) => Secret(data),
+            (None, Some(reference)) => {
+                let namespace = self.namespace_of_secret(sync);
+                let name = reference.name.trim();
+                let found = in_time(Api::<v1::Secret>::namespaced(self.client.clone(), namespace).get(name)).await;
+                found.map_err(|error| format!("cannot read the Secret {namespace}/{name}: {}", words(&error)))?.into()
+            }
+            (None, None) => Secret::default(),
+        };
+        self.fetch(sync, spec, &secret).await
     }
 
     pub(crate) fn checker(&self) -> Checker {
@@ -62,11 +109,12 @@ impl Sources {
 
     pub(super) async fn fetch(
         &self,
-        namespace: &str,
+        sync: &Key,
         spec: &ExternalAttributeSyncSpec,
         secret: &Secret,
     ) -> Result<Harvest, String> {
         let source = &spec.source;
+        let namespace = self.namespace_of_secret(sync);
         if let Some(limiter) = &self.per_target {
             let origin = source
                 .http
@@ -81,21 +129,20 @@ impl Sources {
             limiter.retain_recent();
         }
         let _place = self.at_once.acquire().await;
-        let mut mapper = mapping::Mapper::new(&spec.mapping);
-        let read = async {
-            match (source.kind, &source.http, &source.sql) {
-                (SourceKind::Http, Some(endpoint), _) => {
-                    http::read(endpoint, secret, &self.guard, &mut mapper).await.map(|()| false)
-                }
-                (SourceKind::Sql, _, Some(database)) => {
-                    sql::read(database, secret, &self.guard, self.timeout, &mut mapper).await
-                }
-                _ => Err("the source has no block for its kind".into()),
+        let mut mapper = mapping::Mapper::new(&spec.mapping, self.cells.left_for(sync));
+        let clear_text = match (source.kind, &source.http, &source.sql) {
+            (SourceKind::Http, Some(endpoint), _) => {
+                http::read(endpoint, secret, &self.guard, self.timeout, &mut mapper).await?;
+                false
             }
+            (SourceKind::Sql, _, Some(database)) => {
+                let read = sql::read(database, secret, &self.guard, self.timeout, &mut mapper);
+                request::within(self.timeout, read).await?
+            }
+            _ => return Err("the source has no block for its kind".into()),
         };
-        let clear_text = tokio::time::timeout(self.timeout, read)
-            .await
-            .map_err(|_| format!("the source did not answer within {:?}", self.timeout))??;
-        Ok(Harvest { clear_text, ..mapper.finish() })
+        let harvest = Harvest { clear_text, ..mapper.finish() };
+        self.cells.take(sync, harvest.cells)?;
+        Ok(harvest)
     }
 }

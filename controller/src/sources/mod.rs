@@ -2,12 +2,14 @@
 //!
 //! Errors here end up in status. So they are written by us, and quote no body, row, URL or DSN.
 
+mod cells;
 mod checks;
 mod fetcher;
 mod guard;
 mod http;
 mod mapping;
 mod poller;
+mod request;
 mod secret;
 mod sql;
 

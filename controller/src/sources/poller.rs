@@ -75,7 +75,7 @@ impl Sources {
         let (id, recall) = (fastrand::u64(..), Arc::new(Notify::new()));
         let (sources, key, spec, recalled) = (self.clone(), key.clone(), spec.clone(), Arc::clone(&recall));
         let task = tokio::spawn(async move {
-            let mut secret = SecretWatch::start(&sources.client, &key, &spec).await;
+            let mut secret = SecretWatch::start(&sources.client, sources.namespace_of_secret(&key), &spec).await;
             let resume = resume.filter(|resume| resume.secret_version == secret.version);
             let (mut due, mut failures, mut has_fetched) =
                 (resume.map_or(Some(Timestamp::now()), |resume| schedule.next_after(resume.last)), 0, false);
@@ -91,7 +91,7 @@ impl Sources {
                 };
                 let at = Timestamp::now();
                 let harvest = match &secret.data {
-                    Ok(data) => sources.fetch(&key.namespace, &spec, data).await,
+                    Ok(data) => sources.fetch(&key, &spec, data).await,
                     Err(why) => Err(why.clone()),
                 };
                 (has_fetched, failures) = (true, if harvest.is_ok() { 0 } else { failures + 1 });
@@ -127,7 +127,7 @@ struct SecretWatch {
 }
 
 impl SecretWatch {
-    async fn start(client: &kube::Client, sync: &Key, spec: &ExternalAttributeSyncSpec) -> Self {
+    async fn start(client: &kube::Client, namespace: &str, spec: &ExternalAttributeSyncSpec) -> Self {
         let mut watch = Self {
             changes: stream::pending().boxed(),
             data: Ok(Secret::default()),
@@ -136,13 +136,13 @@ impl SecretWatch {
         };
         let Some(reference) = &spec.source.secret_ref else { return watch };
         let name = reference.name.trim();
-        watch.missing = format!("there is no Secret {name} in this namespace, or the controller may not read it");
+        watch.missing =
+            format!("there is no Secret {name} in the namespace {namespace}, or the controller may not read it");
         watch.data = Err(watch.missing.clone());
         let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
-        if is_name && ["", &sync.namespace].contains(&reference.namespace.as_str()) {
+        if is_name && ["", namespace].contains(&reference.namespace.as_str()) {
             let only = watcher::Config::default().fields(&format!("metadata.name={name}"));
-            watch.changes =
-                watch::changes(client, &ApiResource::erase::<v1::Secret>(&()), &[sync.namespace.to_string()], only);
+            watch.changes = watch::changes(client, &ApiResource::erase::<v1::Secret>(&()), &[namespace.into()], only);
             let fill = async {
                 while let Some(change) = watch.changes.next().await.filter(|change| !matches!(change, Change::Warm)) {
                     watch.take(change);

@@ -86,6 +86,7 @@ object.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)] != oldObje
 {{- $root := first . }}
 {{- $crd := ($root.Files.Get (printf "definitions/%s.yaml" (last .)) | fromYaml).spec }}
 {{- $namespaced := eq $crd.scope "Namespaced" }}
+{{- $judgedByTenancy := or $namespaced (hasPrefix "ClusterAttribute" $crd.names.kind) }}
 {{- /* A match condition costs the API server time on each request of its entry, so updates have their own. */}}
 {{- range $updates := list false true }}
 {{- $conditions := list }}
@@ -100,7 +101,7 @@ object.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)] != oldObje
       {{- $conditions = list (dict "name" "spec-or-steering-changes" "expression" (include "fleet.judgedUpdates" $root)) }}
       operations: [UPDATE]
       {{- else }}
-      operations: [CREATE{{ if and $namespaced $root.Values.controllers.tenantPolicy.enabled }}, DELETE{{ end }}]
+      operations: [CREATE{{ if and $judgedByTenancy $root.Values.controllers.tenantPolicy.enabled }}, DELETE{{ end }}]
       {{- end }}
   {{- with include "fleet.narrowing" (list $root "In" (ternary $root.Values.watchNamespaces list $namespaced) $conditions) | trim }}
   {{- . | nindent 2 }}

@@ -97,6 +97,12 @@ subjects:
 {{- if .Values.controllers.mesh.enabled }}
 {{- include "fleet.meshRules" . }}
 {{- end }}
+{{- if (.Values.controllers.clusterAttributes).enabled }}
+{{- range list "clusterattributepolicies" "clusterattributesyncs" }}
+{{- include "fleet.reconciles" . }}
+{{- include "fleet.rule" (list . "patch") }}
+{{- end }}
+{{- end }}
 {{- if not .Values.watchNamespaces }}
 {{- include "fleet.namespacedRules" . }}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
@@ -110,6 +116,9 @@ subjects:
 {{- define "fleet.ownNamespaceRules" }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
+{{- if (.Values.controllers.clusterAttributes).enabled }}
+- {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
+{{- end }}
 {{- end }}
 
 {{- define "fleet.webhookRules" }}

@@ -7,6 +7,15 @@ webhooks:
   {{- range list "admissionrules" "collectordiscoveries" "collectors" "externalattributesyncs" "meshes" "pipelinediscoveries" "pipelines" "remoteattributepolicies" "tenantpolicies" }}
   {{- include "fleet.kindEntries" (list $ .) | trim | nindent 2 }}
   {{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "fleet.admissionMetadata" (list . "cluster-attributes") | nindent 2 }}
+webhooks:
+  {{- range list "clusterattributepolicies" "clusterattributesyncs" }}
+  {{- include "fleet.kindEntries" (list $ .) | trim | nindent 2 }}
+  {{- end }}
 {{- $guard := .Values.labelGuard }}
 {{- if $guard.enabled }}
 ---

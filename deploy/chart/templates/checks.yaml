@@ -6,7 +6,7 @@
 {{- if not (or (include "fleet.existingSecret" .) (and $fleet.baseUrl $fleet.username $fleet.password)) }}
 {{- fail "set fleetManagement.existingSecret, or all of fleetManagement.baseUrl, username and password" }}
 {{- end }}
-{{- if not (or $on.pipeline.enabled $on.collector.enabled $on.remoteAttributePolicy.enabled $on.externalAttributeSync.enabled $on.collectorDiscovery.enabled $on.pipelineDiscovery.enabled $on.mesh.enabled) }}
+{{- if not (or $on.pipeline.enabled $on.collector.enabled $on.remoteAttributePolicy.enabled $on.externalAttributeSync.enabled $on.collectorDiscovery.enabled $on.pipelineDiscovery.enabled $on.mesh.enabled ($on.clusterAttributes).enabled) }}
 {{- fail "every controller is off; set one of controllers.*.enabled" }}
 {{- end }}
 {{- if and $on.collectorDiscovery.enabled (not $on.collector.enabled) }}
@@ -44,6 +44,9 @@
 {{- end }}
 {{- if and $on.mesh.enabled .Values.watchNamespaces }}
 {{- fail "a Mesh spans the cluster, so controllers.mesh.enabled cannot go with watchNamespaces" }}
+{{- end }}
+{{- if and ($on.clusterAttributes).enabled .Values.watchNamespaces }}
+{{- fail "controllers.clusterAttributes.enabled reaches the whole fleet, so it cannot go with watchNamespaces" }}
 {{- end }}
 {{- if not (has (values .Values.registryCredentials | compact | len) (list 0 3)) }}
 {{- fail "set all of registryCredentials.server, username and password, or none" }}

@@ -96,13 +96,19 @@ spec:
             - --enable-collector-controller={{ $on.collector.enabled }}
             - --enable-policy-controller={{ $on.remoteAttributePolicy.enabled }}
             - --enable-external-sync-controller={{ $on.externalAttributeSync.enabled }}
+            {{- if ($on.clusterAttributes).enabled }}
+            - --enable-cluster-attributes
+            {{- end }}
             - --enable-collector-discovery-controller={{ $on.collectorDiscovery.enabled }}
             - --enable-pipeline-discovery-controller={{ $on.pipelineDiscovery.enabled }}
             - --controller-policy-max-concurrent={{ $on.remoteAttributePolicy.maxConcurrent }}
             - --controller-sync-max-concurrent={{ $on.externalAttributeSync.maxConcurrent }}
             - --controller-discovery-max-concurrent={{ $on.collectorDiscovery.maxConcurrent }}
             - --controller-pipeline-discovery-max-concurrent={{ $on.pipelineDiscovery.maxConcurrent }}
-            {{- if $on.externalAttributeSync.enabled }}
+            {{- if or $on.externalAttributeSync.enabled ($on.clusterAttributes).enabled }}
+            {{- with $on.externalAttributeSync.maxCells }}
+            - --source-max-cells={{ int64 . }}
+            {{- end }}
             - --controller-sync-target-rate={{ $on.externalAttributeSync.sourceTargetRate }}
             - --controller-sync-target-burst={{ $on.externalAttributeSync.sourceTargetBurst }}
             {{- range $on.externalAttributeSync.allowCIDRs }}

@@ -33,7 +33,7 @@ metadata:
 rules:
   {{- include "fleet.rule" (list $kinds "get, list, watch, create, update, patch, delete, deletecollection") | indent 2 }}
 ---
-# For whoever runs `fleet-controller plan`, `export`, `explain` or `status`.
+# For whoever runs `fleet-controller plan`, `export`, `explain`, `preview` or `status`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -42,6 +42,7 @@ metadata:
     {{- include "fleet.labels" . | nindent 4 }}
 rules:
   {{- include "fleet.rule" (list $kinds "get, list") | indent 2 }}
+  {{- include "fleet.rule" (list "clusterattributepolicies, clusterattributesyncs" "get, list") | indent 2 }}
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -130,7 +130,7 @@ pub struct AttributeOwner {
 }
 
 /// A kind that can supply attributes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum OwnerKind {
     /// The Collector's own spec.
     #[default]
@@ -139,4 +139,26 @@ pub enum OwnerKind {
     RemoteAttributePolicy,
     /// A sync that has a record for it.
     ExternalAttributeSync,
+    /// A cluster-scoped policy that selects it.
+    ClusterAttributePolicy,
+    /// A cluster-scoped sync that has a record for it.
+    ClusterAttributeSync,
+}
+
+impl OwnerKind {
+    /// The same as one of the operator's kinds.
+    pub fn kind(self) -> super::Kind {
+        match self {
+            Self::Collector => super::Kind::Collector,
+            Self::RemoteAttributePolicy => super::Kind::RemoteAttributePolicy,
+            Self::ExternalAttributeSync => super::Kind::ExternalAttributeSync,
+            Self::ClusterAttributePolicy => super::Kind::ClusterAttributePolicy,
+            Self::ClusterAttributeSync => super::Kind::ClusterAttributeSync,
+        }
+    }
+
+    /// Whether it supplies collectors that have no object too.
+    pub fn is_fleet_wide(self) -> bool {
+        self.kind().is_fleet_wide()
+    }
 }

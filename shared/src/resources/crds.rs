@@ -18,6 +18,8 @@ pub fn definition(kind: Kind) -> Value {
         Kind::TenantPolicy => TenantPolicy::crd(),
         Kind::AdmissionRule => AdmissionRule::crd(),
         Kind::Mesh => Mesh::crd(),
+        Kind::ClusterAttributePolicy => ClusterAttributePolicy::crd(),
+        Kind::ClusterAttributeSync => ClusterAttributeSync::crd(),
     });
     if let Some(schema) = crd.pointer_mut(SCHEMA) {
         forbid_null(schema);

@@ -47,6 +47,8 @@ pub const STEERING: [&str; 2] = [IMPORT_MODE, FLEET_PIPELINE_ID];
 pub const PIPELINE_FINALIZER: &str = "pipeline.fleetmanagement.grafana.com/finalizer";
 /// Holds a Collector until its attributes are withdrawn.
 pub const COLLECTOR_FINALIZER: &str = "collector.fleetmanagement.grafana.com/finalizer";
+/// Holds a cluster-scoped policy or sync until its attributes are withdrawn.
+pub const ATTRIBUTES_FINALIZER: &str = "attributes.fleetmanagement.grafana.com/finalizer";
 
 /// How a discovery marks the objects that it creates.
 #[derive(Debug)]

@@ -22,11 +22,13 @@ pub enum Kind {
     TenantPolicy,
     AdmissionRule,
     Mesh,
+    ClusterAttributePolicy,
+    ClusterAttributeSync,
 }
 
 impl Kind {
     /// Every kind.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Pipeline,
         Self::Collector,
         Self::RemoteAttributePolicy,
@@ -36,6 +38,8 @@ impl Kind {
         Self::TenantPolicy,
         Self::AdmissionRule,
         Self::Mesh,
+        Self::ClusterAttributePolicy,
+        Self::ClusterAttributeSync,
     ];
 
     fn names(self) -> (&'static str, &'static str) {
@@ -49,6 +53,8 @@ impl Kind {
             Self::TenantPolicy => ("TenantPolicy", "tenantpolicies"),
             Self::AdmissionRule => ("AdmissionRule", "admissionrules"),
             Self::Mesh => ("Mesh", "meshes"),
+            Self::ClusterAttributePolicy => ("ClusterAttributePolicy", "clusterattributepolicies"),
+            Self::ClusterAttributeSync => ("ClusterAttributeSync", "clusterattributesyncs"),
         }
     }
 
@@ -69,7 +75,12 @@ impl Kind {
 
     /// Whether objects of this kind live in a namespace.
     pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::TenantPolicy | Self::AdmissionRule | Self::Mesh)
+        !matches!(self, Self::TenantPolicy | Self::AdmissionRule | Self::Mesh) && !self.is_fleet_wide()
+    }
+
+    /// Whether it gives attributes to collectors that have no object.
+    pub fn is_fleet_wide(self) -> bool {
+        matches!(self, Self::ClusterAttributePolicy | Self::ClusterAttributeSync)
     }
 
     /// Where the API server keeps this kind.

@@ -5,6 +5,7 @@
 #![allow(clippy::duplicated_attributes, reason = "clippy takes two printer columns of one type for a repeat")]
 
 mod admission_rule;
+mod cluster_attributes;
 mod collector;
 pub mod crds;
 mod discovery;
@@ -18,6 +19,7 @@ mod sync;
 mod tenant_policy;
 
 pub use admission_rule::*;
+pub use cluster_attributes::*;
 pub use collector::*;
 pub use discovery::*;
 pub use kind::*;

@@ -22,7 +22,7 @@ use super::{crds::attribute_map, is_default};
 #[kube(printcolumn(name = "Matched", type_ = "integer", json_path = ".status.matchedCount"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 pub struct RemoteAttributePolicySpec {
-    /// Which Collectors get the attributes.
+    /// Which collectors get the attributes.
     pub selector: CollectorSelector,
     /// The attributes to set.
     #[schemars(transform = attribute_map, extend("minProperties" = 1))]
@@ -48,7 +48,7 @@ pub struct CollectorSelector {
     #[schemars(length(max = 1000), inner(length(min = 1)))]
     #[serde(default, rename = "collectorIDs", skip_serializing_if = "is_default")]
     pub collector_ids: Vec<String>,
-    /// Read the matchers as Fleet does: escapes are processed, and an expression must match the whole value.
+    /// Read the matchers as Fleet does: escapes are processed, and an expression must match the whole value. The cluster-scoped kinds always do.
     #[serde(default, skip_serializing_if = "is_default")]
     pub anchored: bool,
 }
@@ -57,11 +57,11 @@ pub struct CollectorSelector {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RemoteAttributePolicyStatus {
-    /// The first 1,000 selected IDs. The cap does not limit the policy's effect.
+    /// The first 1,000 selected IDs, or the first 10 of a cluster-scoped policy. The cap does not limit the policy's effect.
     #[schemars(length(max = 1000))]
     #[serde(default, rename = "matchedCollectorIDs", skip_serializing_if = "is_default")]
     pub matched_collector_ids: Vec<String>,
-    /// How many Collectors are selected.
+    /// How many collectors are selected.
     #[serde(default)]
     #[schemars(transform = super::crds::no_default)]
     pub matched_count: i32,

@@ -29,7 +29,7 @@ pub struct ExternalAttributeSyncSpec {
     /// A duration such as 5m, or five-field cron with an optional CRON_TZ= prefix.
     #[schemars(length(min = 1))]
     pub schedule: String,
-    /// Which Collectors may get attributes.
+    /// Which collectors may get attributes.
     pub selector: CollectorSelector,
     /// How a record becomes attributes.
     pub mapping: AttributeMapping,
@@ -52,13 +52,13 @@ pub struct ExternalAttributeSyncSpec {
 pub struct ExternalSource {
     /// Which of http and sql applies.
     pub kind: SourceKind,
-    /// An endpoint that answers with JSON.
+    /// An endpoint that answers with JSON, NDJSON or CSV.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub http: Option<HttpSource>,
     /// A database query.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sql: Option<SqlSource>,
-    /// A Secret in this namespace. HTTP reads bearer-token, or username and password, and ca.crt; SQL reads dsn.
+    /// A Secret in this namespace, or for a cluster-scoped sync in the controller's. HTTP reads bearer-token, or username and password, ca.crt and header-NAME; SQL reads dsn.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<SecretReference>,
 }
@@ -67,14 +67,14 @@ pub struct ExternalSource {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum SourceKind {
-    /// JSON over HTTP.
+    /// An endpoint.
     #[default]
     Http,
     /// PostgreSQL or MySQL.
     Sql,
 }
 
-/// An endpoint that answers with JSON.
+/// An endpoint that answers with JSON, NDJSON or CSV.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HttpSource {
@@ -87,6 +87,42 @@ pub struct HttpSource {
     /// Keys joined by dots that lead to the array of records. Empty if the answer is the array.
     #[serde(default, skip_serializing_if = "is_default")]
     pub records_path: String,
+    /// What the answer is. The default is JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub format: Option<SourceFormat>,
+    /// The character between the columns of CSV. The default is a comma.
+    #[schemars(length(max = 1))]
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub delimiter: String,
+    /// Where a page names the next. Without it, an answer that has more pages is a failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paging: Option<Paging>,
+    /// With paging Body, the field that holds the next page's URL. The default is next.
+    #[schemars(length(max = 200))]
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub next_field: String,
+}
+
+/// The format of an HTTP answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum SourceFormat {
+    /// An array of objects.
+    #[default]
+    Json,
+    /// One object on each line.
+    Ndjson,
+    /// A line of column names, and then one for each record.
+    Csv,
+}
+
+/// Where a page names the next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Paging {
+    /// In a Link header with rel=next.
+    Link,
+    /// In a field of its JSON.
+    Body,
 }
 
 /// An HTTP method.
@@ -130,7 +166,7 @@ pub struct SecretReference {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AttributeMapping {
-    /// The field that holds the collector's ID.
+    /// The field that holds the collector's ID, or with join the value of that attribute.
     #[serde(rename = "collectorIDField")]
     #[schemars(length(min = 1))]
     pub collector_id_field: String,
@@ -141,6 +177,27 @@ pub struct AttributeMapping {
     #[schemars(inner(length(min = 1)))]
     #[serde(default, skip_serializing_if = "is_default")]
     pub required_keys: Vec<String>,
+    /// Finds a record's collectors by a local attribute, and not by their exact ID.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub join: Option<Join>,
+    /// Lets a dot in a field's name lead into an object or a list, as in site.slug or tags.0.name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nested_fields: bool,
+}
+
+/// How a record finds its collectors. Space around a value is ignored.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Join {
+    /// A local attribute, such as hostname, or collector.id.
+    #[schemars(length(min = 1, max = 200))]
+    pub attribute: String,
+    /// Compares without regard to case.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignore_case: bool,
+    /// Compares only what stands before the first dot, unless the value is an IP address.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignore_domain: bool,
 }
 
 /// The outcome of the latest fetch.
@@ -156,13 +213,22 @@ pub struct ExternalAttributeSyncStatus {
     /// How many records it gave.
     #[serde(default, skip_serializing_if = "is_default")]
     pub records_seen: i32,
-    /// How many of them gave attributes to a selected Collector.
+    /// How many of them gave attributes to a selected collector.
     #[serde(default, skip_serializing_if = "is_default")]
     pub records_applied: i32,
+    /// How many of them matched no selected collector.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub records_unmatched: i32,
+    /// How many of them lacked the ID, a required field, or every mapped field.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub records_unusable: i32,
+    /// The fields that the mapping names, and that no record has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub missing_fields: Vec<String>,
     /// How many collectors have attributes from this sync.
     #[serde(default, skip_serializing_if = "is_default")]
     pub owned_count: i32,
-    /// The attributes of at most 1,000 of them. The cap does not limit the sync's effect.
+    /// The attributes of at most 1,000 of them, or 10 for a cluster-scoped sync. The cap does not limit the sync's effect.
     #[schemars(length(max = 1000))]
     #[serde(default, skip_serializing_if = "is_default")]
     pub owned_keys: Vec<OwnedKeys>,

@@ -37,7 +37,7 @@ pub struct ControllerSwitches {
     /// Reconcile Pipelines
     #[arg(long, global = true, default_value_t = true)]
     pub enable_pipeline_controller: bool,
-    /// Reconcile Collectors. This is what writes attributes to Fleet
+    /// Reconcile Collectors. This is what writes the namespaced kinds' attributes to Fleet
     #[arg(long, global = true)]
     pub enable_collector_controller: bool,
     /// Apply RemoteAttributePolicies
@@ -46,6 +46,9 @@ pub struct ControllerSwitches {
     /// Run ExternalAttributeSyncs
     #[arg(long, global = true)]
     pub enable_external_sync_controller: bool,
+    /// Apply ClusterAttributePolicies and ClusterAttributeSyncs, which need no Collector objects
+    #[arg(long, global = true)]
+    pub enable_cluster_attributes: bool,
     /// Run CollectorDiscoveries
     #[arg(long, global = true)]
     pub enable_collector_discovery_controller: bool,

@@ -13,32 +13,36 @@ use crate::{pipelines::edit_time, row};
 
 pub(crate) const SYNCED: &str = "fleet_resource_synced_total{kind=\"Collector\",reason=\"Synced\"}";
 
-/// Registers collectors with ten local attributes, three of them unique to each.
 pub(crate) fn register(world: &World, size: usize) {
     for index in 0..size {
-        let (id, zone) = (format!("host-{index:06}"), format!("eu-west-{}", index % 12));
-        let (name, address) =
-            (format!("{id}.prod.example.com"), format!("10.{}.{}.{}", index >> 16, (index >> 8) & 255, index & 255));
-        let team = format!("team-{}", index % 40);
-        let fixed = [
-            ("env", "prod"),
-            ("collector.os", "linux"),
-            ("collector.version", "v1.11.3"),
-            ("arch", "amd64"),
-            ("role", "node"),
-        ];
-        let local = [&fixed[..], &[("hostname", &name), ("ip", &address), ("zone", &zone), ("team", &team)]].concat();
-        world.fleet.stack().register(&id, &local).name = name.clone();
+        register_one(world, index);
     }
 }
 
+/// Registers a collector with ten local attributes, three of them unique to it.
+pub(crate) fn register_one(world: &World, index: usize) {
+    let (id, zone) = (format!("host-{index:06}"), format!("eu-west-{}", index % 12));
+    let (name, address) =
+        (format!("{id}.prod.example.com"), format!("10.{}.{}.{}", index >> 16, (index >> 8) & 255, index & 255));
+    let team = format!("team-{}", index % 40);
+    let fixed = [
+        ("env", "prod"),
+        ("collector.os", "linux"),
+        ("collector.version", "v1.11.3"),
+        ("arch", "amd64"),
+        ("role", "node"),
+    ];
+    let local = [&fixed[..], &[("hostname", &name), ("ip", &address), ("zone", &zone), ("team", &team)]].concat();
+    world.fleet.stack().register(&id, &local).name = name.clone();
+}
+
 /// The time that so many calls take at 3 a second after a burst of 3.
-fn floor(calls: usize) -> f64 {
+pub(crate) fn floor(calls: usize) -> f64 {
     calls.saturating_sub(3) as f64 / 3.0
 }
 
 /// Times the collector calls between now and the moment that `count` collectors have `key`, with `value` if given.
-async fn spread(world: &World, key: &str, value: Option<&str>, count: usize) -> (usize, usize, f64) {
+pub(crate) async fn spread(world: &World, key: &str, value: Option<&str>, count: usize) -> (usize, usize, f64) {
     let (first, began) = (world.fleet.stack().calls.len(), Instant::now());
     let mut checked = 0;
     until(key, async || {

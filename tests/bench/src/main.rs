@@ -4,6 +4,7 @@ mod attributes;
 mod brake;
 mod campaign;
 mod discovery;
+mod fleet_wide;
 mod flood;
 mod pipelines;
 mod planning;
@@ -49,6 +50,12 @@ enum Benchmark {
         #[arg(long, default_value = "10m", value_parser = fleet_shared::duration::parse)]
         rest: Duration,
     },
+    /// The cluster-scoped kinds, with no Collector objects
+    FleetWide {
+        /// The sizes of fleet to run
+        #[arg(long, value_delimiter = ',', default_value = "30000,300000")]
+        collectors: Vec<usize>,
+    },
     /// Discovering a fleet, and `plan` at its size
     Discovery {
         /// The size of the fleet
@@ -90,6 +97,11 @@ async fn main() {
         Benchmark::Campaign { first, seeds, worlds } => {
             if !campaign::run(first..first + seeds, worlds).await {
                 std::process::exit(1);
+            }
+        }
+        Benchmark::FleetWide { collectors } => {
+            for size in collectors {
+                fleet_wide::run(size).await;
             }
         }
         Benchmark::Planning => planning::run(),

@@ -19,6 +19,30 @@ pub(crate) async fn edit_time(world: &World, name: &str) -> Duration {
     began.elapsed()
 }
 
+/// Edits the Pipeline `edited` every five seconds while `work` lasts. No edit is cut short, so each is one write.
+pub(crate) async fn while_editing<T>(world: &World, work: impl Future<Output = T>) -> (T, Vec<Duration>) {
+    let is_done = std::cell::Cell::new(false);
+    let edit = async {
+        let mut times = Vec::new();
+        while !is_done.get() {
+            times.push(edit_time(world, "edited").await);
+            tokio::time::sleep(Duration::from_secs(5)).await;
+        }
+        times
+    };
+    let work = async {
+        let outcome = work.await;
+        is_done.set(true);
+        outcome
+    };
+    tokio::join!(work, edit)
+}
+
+pub(crate) fn summary(mut times: Vec<Duration>) -> String {
+    times.sort();
+    format!("median {:.2?}, worst {:.2?} of {}", times[times.len() / 2], times[times.len() - 1], times.len())
+}
+
 pub(crate) async fn run() {
     many().await;
     large().await;
@@ -71,11 +95,6 @@ async fn many() {
         times.push(edit_time(&world, &format!("p{index}")).await);
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
-    times.sort();
-    row(
-        "An edit until Fleet has it",
-        format!("median {:.0?}, worst {:.0?} of 9", times[4], times[8]),
-        "about a second",
-    );
+    row("An edit until Fleet has it", summary(times), "about a second");
     row("Peak memory", format!("{:.1} MiB", world.controller().process.peak_mib()), "");
 }

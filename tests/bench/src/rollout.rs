@@ -11,7 +11,11 @@ use fleet_harness::{
 };
 use serde_json::{Value, json};
 
-use crate::{attributes::register, pipelines::edit_time, row};
+use crate::{
+    attributes::register,
+    pipelines::{summary, while_editing},
+    row,
+};
 
 pub(crate) async fn run(size: usize, poll: Duration) {
     println!("\n{size} collectors that poll every {poll:?}\n");
@@ -25,32 +29,10 @@ pub(crate) async fn run(size: usize, poll: Duration) {
     let steps = json!([{"percent": 1}, {"percent": 10}]);
     let mut edits = bad(&world, &steps, size).await;
     edits.extend(good(&world, &steps).await);
-    edits.sort();
-    let measured =
-        format!("median {:.0?}, worst {:.2?} of {}", edits[edits.len() / 2], edits[edits.len() - 1], edits.len());
-    row("Edits of another Pipeline meanwhile", measured, "at most 2 s");
+    row("Edits of another Pipeline meanwhile", summary(edits), "at most 2 s");
     world.api.until(&pipeline("metrics"), |found| condition(found, "Delivered")["status"] == "True").await;
     let peak = format!("{:.0} MiB", world.controller().process.peak_mib());
     row("Peak memory, with Pipelines only", peak, "the chart's limit of 256 MiB");
-}
-
-/// Edits another Pipeline every five seconds while `work` lasts. No edit is cut short, so each is one write.
-async fn while_editing<T>(world: &World, work: impl Future<Output = T>) -> (T, Vec<Duration>) {
-    let is_done = std::cell::Cell::new(false);
-    let edit = async {
-        let mut times = Vec::new();
-        while !is_done.get() {
-            times.push(edit_time(world, "edited").await);
-            tokio::time::sleep(Duration::from_secs(5)).await;
-        }
-        times
-    };
-    let work = async {
-        let outcome = work.await;
-        is_done.set(true);
-        outcome
-    };
-    tokio::join!(work, edit)
 }
 
 async fn bad(world: &World, steps: &Value, size: usize) -> Vec<Duration> {

@@ -13,7 +13,11 @@ async fn a_sound_installation_passes_and_each_fault_is_named_with_its_remedy() {
     );
     let report = world.cli_as(&token, &doctor, "").await.ok();
     let checks: Vec<_> = report.lines().filter_map(|line| line.strip_prefix("ok    ")?.split(':').next()).collect();
-    assert_eq!(checks, ["CRDs", "webhook", "RBAC", "credentials", "URL", "read scope", "write scope"], "{report}");
+    assert_eq!(
+        checks,
+        ["CRDs", "webhook", "RBAC", "credentials", "URL", "read scope", "version 2", "write scope"],
+        "{report}"
+    );
     assert_eq!(world.fleet.stack().pipeline_names(), [""; 0]);
     let on_its_behalf = world.cli(&format!("doctor --service-account {NAMESPACE}/{RELEASE}"), "").await.ok();
     assert_has(&on_its_behalf, &format!("ok    RBAC: {NAMESPACE}/{RELEASE} may do"));

@@ -12,6 +12,7 @@ mod databases;
 mod delivery;
 mod discovery;
 mod doctor;
+mod fleet_wide;
 mod hostile;
 mod install;
 mod labels;

@@ -56,7 +56,11 @@ async fn unknown_is_not_empty() {
     world.fleet.stack().faults.push(Fault::on("", Effect::Page(404, "<h1>Not Found</h1>")));
     world.start_controller(&[]).await;
     assert_has(message(&world.api.until_unready(&leaving, "DeleteFailed").await), "check the base URL");
-    assert_eq!(world.api.get(&kept).await.unwrap()["status"], kept["status"]);
+    let stored = world.api.get(&kept).await.unwrap();
+    assert_eq!(
+        (condition(&stored, "Ready"), &stored["status"]["id"]),
+        (condition(&kept, "Ready"), &kept["status"]["id"])
+    );
     assert_eq!(world.fleet.stack().writes(), 2);
 
     world.fleet.stack().faults.clear();

@@ -38,6 +38,11 @@ async fn a_tenant_cannot_leave_its_scope() {
     alice.dry_run(&discovery).await.unwrap();
     assert_refused(alice.dry_run(&collector("anyone")).await, &["not known to satisfy", "TenantPolicy a", "[tenancy]"]);
 
+    world.cluster.kubectl("create clusterrolebinding alice --clusterrole=cluster-admin --user=alice", "").await.ok();
+    let defaults = world.api.apply(cluster_policy("defaults", json!({"tier": "gold"}))).await;
+    until("her new rights", async || alice.get(&defaults).await.ok()).await;
+    assert_refused(alice.try_delete(&defaults).await, &["for administrators", "[tenancy]"]);
+
     let bob = world.api.as_user("bob");
     bob.dry_run(&pipeline("unbound")).await.unwrap();
     assert_refused(

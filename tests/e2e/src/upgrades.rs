@@ -36,18 +36,18 @@ async fn each_switch_goes_on_and_off_without_force() {
     let base = world.values.clone();
     let own_ca = json!({"enabled": false});
     for (values, expected) in [
-        (base.clone().with("labelGuard.enabled", true), "label-guard:1 resources:18"),
-        (with_every_switch(base.clone()), "label-guard:1 resources:18 label-strip:1 sidecar:1"),
-        (base.clone().with("controllers.mesh.enabled", true), "resources:18 sidecar:1"),
-        (base.clone().with("watchNamespaces", json!(["default"])), "resources:18"),
+        (base.clone().with("labelGuard.enabled", true), "cluster-attributes:4 label-guard:1 resources:18"),
+        (with_every_switch(base.clone()), "cluster-attributes:4 label-guard:1 resources:18 label-strip:1 sidecar:1"),
+        (base.clone().with("controllers.mesh.enabled", true), "cluster-attributes:4 resources:18 sidecar:1"),
+        (base.clone().with("watchNamespaces", json!(["default"])), "cluster-attributes:4 resources:18"),
         (
             base.clone()
                 .with("webhook.certManager", own_ca)
                 .with("webhook.certSecretName", "s")
                 .with("webhook.caBundle", "YQ=="),
-            "resources-own-ca:18",
+            "cluster-attributes-own-ca:4 resources-own-ca:18",
         ),
-        (base, "resources:18"),
+        (base, "cluster-attributes:4 resources:18"),
     ] {
         world.values = values;
         world.install("").await.ok();
@@ -65,7 +65,7 @@ async fn the_first_release_can_be_upgraded_and_rolled_back_to() {
     let stored = world.api.get(&world.api.apply(pipeline("stored")).await).await.unwrap();
 
     world.install("").await.ok();
-    assert_eq!(registrations(&world).await, "label-guard:1 resources:18 label-strip:1 sidecar:1");
+    assert_eq!(registrations(&world).await, "cluster-attributes:4 label-guard:1 resources:18 label-strip:1 sidecar:1");
     world.until_gated().await;
 
     world.release(&format!("rollback {RELEASE} 1")).await.ok();

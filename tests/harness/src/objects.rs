@@ -42,7 +42,7 @@ impl Vary for Value {
 /// An object of one of our kinds, in the namespace `default` if the kind has one.
 pub fn object(kind: &str, name: &str, spec: Value) -> Value {
     let object = json!({"apiVersion": "fleetmanagement.grafana.com/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
-    if matches!(kind, "TenantPolicy" | "AdmissionRule" | "Mesh") {
+    if matches!(kind, "TenantPolicy" | "AdmissionRule" | "Mesh") || kind.starts_with("Cluster") {
         object
     } else {
         object.with("metadata.namespace", "default")
@@ -83,6 +83,16 @@ pub fn sync(name: &str, source: Value) -> Value {
         name,
         json!({"source": source, "schedule": "24h", "selector": {"matchers": ["env=prod"]}, "mapping": mapping}),
     )
+}
+
+/// The same policy for the whole fleet.
+pub fn cluster_policy(name: &str, attributes: Value) -> Value {
+    object("ClusterAttributePolicy", name, policy(name, attributes)["spec"].take())
+}
+
+/// The same sync for the whole fleet.
+pub fn cluster_sync(name: &str, source: Value) -> Value {
+    object("ClusterAttributeSync", name, sync(name, source)["spec"].take())
 }
 
 /// The source of a sync that fetches `url`.

@@ -72,6 +72,13 @@ impl Setup {
         setup.set("controllers.externalAttributeSync.allowCIDRs", json!(["127.0.0.1/32"]))
     }
 
+    /// Turns on the cluster-scoped policies and syncs, with sources allowed on loopback.
+    #[must_use]
+    pub fn with_cluster_attributes(self) -> Self {
+        let setup = self.set("controllers.clusterAttributes.enabled", true);
+        setup.set("controllers.externalAttributeSync.allowCIDRs", json!(["127.0.0.1/32"]))
+    }
+
     /// Installs the chart and starts both binaries.
     pub async fn start(self) -> World {
         let mut world = self.start_without_controller().await;

@@ -1,6 +1,6 @@
 //! `collector.v2.CollectorService`, as far as it has the collectors' state.
 
-use std::ops::Bound;
+use std::{cmp::Reverse, ops::Bound};
 
 use jiff::SignedDuration;
 use serde::Deserialize;
@@ -23,6 +23,8 @@ struct List {
     page_size: usize,
     filter: Filter,
     include_state: bool,
+    sort_by: String,
+    sort_descending: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -39,7 +41,7 @@ impl Stack {
         if method != "ListCollectors" || !self.settings.serves_v2 {
             return Err(Refusal("unimplemented", format!("version 2 has no {method} here")));
         }
-        let List { page_token, page_size, filter, include_state } = request(body)?;
+        let List { page_token, page_size, filter, include_state, sort_by, sort_descending } = request(body)?;
         require(page_size <= LARGEST_PAGE, "the page is larger than 500")?;
         let matchers: Option<Vec<Matcher>> = filter.matchers.iter().map(|text| Matcher::parse(text)).collect();
         let matchers = matchers.ok_or(Refusal("invalid_argument", "bad matcher format".into()))?;
@@ -52,10 +54,22 @@ impl Stack {
                 && allows(&filter.statuses, self.status(&collector.id))
         };
 
-        let rest = self.listed().1.range::<str, _>((Bound::Excluded(page_token.as_str()), Bound::Unbounded));
         let size = if page_size == 0 { DEFAULT_PAGE } else { page_size };
-        let page: Vec<&Collector> = rest.map(|(_, collector)| collector).filter(passes).take(size).collect();
-        let next = page.last().filter(|_| page.len() == size).map(|last| &last.id);
+        let all = self.listed().1;
+        let (page, next) = match (sort_by.as_str(), sort_descending) {
+            ("" | "SORT_BY_ID", false) => {
+                let rest = all.range::<str, _>((Bound::Excluded(page_token.as_str()), Bound::Unbounded));
+                let page: Vec<&Collector> = rest.map(|(_, collector)| collector).filter(passes).take(size).collect();
+                let next = page.last().map(|last| last.id.clone());
+                (page, next)
+            }
+            ("SORT_BY_LAST_MODIFIED", true) => {
+                let start = page_token.parse().unwrap_or(0);
+                (last_changed(all.values().filter(passes).collect(), start, size), Some((start + size).to_string()))
+            }
+            _ => return Err(Refusal("unimplemented", "this order is not simulated".into())),
+        };
+        let next = next.filter(|_| page.len() == size);
         let with_state = |collector: &&Collector| {
             let mut fields = json!(collector);
             fields["state"] = if include_state { self.state(&collector.id) } else { Value::Null };
@@ -84,4 +98,15 @@ impl Stack {
         let last_seen = agent.and_then(|agent| agent.last_seen);
         message(json!({"status": self.status(id), "lastSeen": last_seen, "remoteConfigStatus": config}))
     }
+}
+
+/// A page of the collectors with the newest change first. Sorting no more than that keeps a large stack quick.
+fn last_changed(mut all: Vec<&Collector>, start: usize, size: usize) -> Vec<&Collector> {
+    let order = |collector: &&Collector| Reverse(collector.updated_at);
+    if all.len() > start + size {
+        all.select_nth_unstable_by_key(start + size, order);
+        all.truncate(start + size);
+    }
+    all.sort_by_key(order);
+    all.into_iter().skip(start).collect()
 }

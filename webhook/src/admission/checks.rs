@@ -35,7 +35,7 @@ pub(super) fn check(request: &Request, spec: &Spec, facts: &Facts, findings: &mu
         Spec::Pipeline(pipeline) if !is_mirror(request.kind, &request.object) => {
             pipeline_name(request, pipeline, findings)
         }
-        Spec::Sync(sync) => sync_source::check(sync, &request.namespace, findings),
+        Spec::Sync(sync) => sync_source::check(sync, request, findings),
         Spec::CollectorDiscovery(discovery) => {
             polling(&discovery.poll_interval, &discovery.target_namespace, facts, findings)
         }

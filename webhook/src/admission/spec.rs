@@ -28,6 +28,8 @@ impl Spec {
             Kind::Collector => Deserialize::deserialize(spec).map(Self::Collector),
             Kind::RemoteAttributePolicy => Deserialize::deserialize(spec).map(Self::Policy),
             Kind::ExternalAttributeSync => Deserialize::deserialize(spec).map(Self::Sync),
+            Kind::ClusterAttributePolicy => Deserialize::deserialize(spec).map(Self::Policy).map(Self::anchored),
+            Kind::ClusterAttributeSync => Deserialize::deserialize(spec).map(Self::Sync).map(Self::anchored),
             Kind::CollectorDiscovery => Deserialize::deserialize(spec).map(Self::CollectorDiscovery),
             Kind::PipelineDiscovery => Deserialize::deserialize(spec).map(Self::PipelineDiscovery),
             Kind::TenantPolicy => Deserialize::deserialize(spec).map(Self::TenantPolicy),
@@ -42,6 +44,16 @@ impl Spec {
                 format!("{}: {}", first.field, first.message)
             })
         })
+    }
+
+    /// The cluster-scoped kinds are judged as their namespaced kin, but always read matchers as Fleet does.
+    fn anchored(mut self) -> Self {
+        match &mut self {
+            Self::Policy(policy) => policy.selector.anchored = true,
+            Self::Sync(sync) => sync.selector.anchored = true,
+            _ => {}
+        }
+        self
     }
 
     /// The field that holds the matchers, their text, and how they will be read.

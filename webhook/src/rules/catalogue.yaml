@@ -15,7 +15,7 @@
   about: The contents are over 3 MiB.
 
 - id: review-budget
-  kinds: [Pipeline, Collector, RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, PipelineDiscovery, TenantPolicy, AdmissionRule, Mesh]
+  kinds: [Pipeline, Collector, RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, PipelineDiscovery, TenantPolicy, AdmissionRule, Mesh, ClusterAttributePolicy, ClusterAttributeSync]
   action: deny
   about: The built-in checks of one object take more than a review's [time or memory](admission.md#limits).
 
@@ -73,12 +73,12 @@
   message: without matchers this pipeline may reach no collector; to reach all, use collector.os=~".+"
 
 - id: matcher-syntax
-  kinds: [Pipeline, RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, TenantPolicy]
+  kinds: [Pipeline, RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, TenantPolicy, ClusterAttributePolicy, ClusterAttributeSync]
   action: deny
   about: A matcher or its regular expression does not parse, or the expressions are too large to compile.
 
 - id: matcher-quoting
-  kinds: [Pipeline, RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, TenantPolicy]
+  kinds: [Pipeline, RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, TenantPolicy, ClusterAttributePolicy, ClusterAttributeSync]
   action: warn
   about: A value needs double quotes, or has single or curly quotes that would become part of it.
 
@@ -277,12 +277,12 @@
   message: the ID is blank
 
 - id: attribute-limits
-  kinds: [Collector, RemoteAttributePolicy, ExternalAttributeSync, Mesh]
+  kinds: [Collector, RemoteAttributePolicy, ExternalAttributeSync, Mesh, ClusterAttributePolicy, ClusterAttributeSync]
   action: deny
   about: A key is empty, reserved or over 100 characters, or a value is over 150.
 
 - id: selector-empty
-  kinds: [RemoteAttributePolicy, ExternalAttributeSync]
+  kinds: [RemoteAttributePolicy, ExternalAttributeSync, ClusterAttributePolicy, ClusterAttributeSync]
   action: deny
   about: The selector has neither matchers nor IDs.
   field: spec.selector
@@ -290,7 +290,7 @@
   message: the selector needs at least one matcher or collector ID
 
 - id: selector-ids
-  kinds: [RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery]
+  kinds: [RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, ClusterAttributePolicy, ClusterAttributeSync]
   action: deny
   about: A listed collector ID is blank.
   field: spec.selector.collectorIDs
@@ -303,39 +303,39 @@
   about: Fleet would read a matcher in another way, because it anchors expressions and processes escapes.
 
 - id: selector-remote
-  kinds: [RemoteAttributePolicy, ExternalAttributeSync]
+  kinds: [RemoteAttributePolicy, ExternalAttributeSync, ClusterAttributePolicy, ClusterAttributeSync]
   action: warn
   about: A matcher tests a key that the object itself sets. Selectors see local attributes only.
 
 - id: sync-schedule
-  kinds: [ExternalAttributeSync]
+  kinds: [ExternalAttributeSync, ClusterAttributeSync]
   action: deny
   about: The schedule is neither a duration above zero nor five-field cron that fires.
 
 - id: sync-source
-  kinds: [ExternalAttributeSync]
+  kinds: [ExternalAttributeSync, ClusterAttributeSync]
   action: deny
-  about: The source block does not fit the kind, the URL or driver is not valid, or credentials would travel without TLS.
+  about: The source block does not fit the kind or the format, the URL or driver is not valid, or credentials would travel without TLS.
 
 - id: sync-secret
-  kinds: [ExternalAttributeSync]
+  kinds: [ExternalAttributeSync, ClusterAttributeSync]
   action: deny
   about: The Secret has no name or is in another namespace, or an SQL source has none.
 
 - id: source-address
-  kinds: [Pipeline, ExternalAttributeSync]
+  kinds: [Pipeline, ExternalAttributeSync, ClusterAttributeSync]
   action: deny
   about: >-
     The URL names a loopback, link-local, private or cluster-internal host. The chart makes this a warning when
     ranges are allowed, and the controller checks every connection in any case.
 
 - id: sql-read-only
-  kinds: [ExternalAttributeSync]
+  kinds: [ExternalAttributeSync, ClusterAttributeSync]
   action: deny
   about: The query is not a single statement that reads.
 
 - id: sync-mapping
-  kinds: [ExternalAttributeSync]
+  kinds: [ExternalAttributeSync, ClusterAttributeSync]
   action: deny
   about: A field name in the mapping is blank or too long.
   field: spec.mapping
@@ -413,7 +413,7 @@
   about: Another Mesh installs in, or watches, one of the namespaces.
 
 - id: tenancy
-  kinds: [Pipeline, Collector, RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, PipelineDiscovery]
+  kinds: [Pipeline, Collector, RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, PipelineDiscovery, ClusterAttributePolicy, ClusterAttributeSync]
   action: deny
   about: A TenantPolicy binds the author, and the change reaches beyond its scope. `lint` has no author and skips this.
 
@@ -423,7 +423,7 @@
   about: A label that a deploy tool changes is in a selector, or on a resource whose operator copies labels into selectors. It judges other projects' kinds; see [the label guard](labels.md).
 
 - id: schema
-  kinds: [Pipeline, Collector, RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, PipelineDiscovery, TenantPolicy, AdmissionRule, Mesh]
+  kinds: [Pipeline, Collector, RemoteAttributePolicy, ExternalAttributeSync, CollectorDiscovery, PipelineDiscovery, TenantPolicy, AdmissionRule, Mesh, ClusterAttributePolicy, ClusterAttributeSync]
   action: deny
   about: A field is unknown, missing or of the wrong type. In a cluster the API server reports this first.
 

@@ -11,6 +11,7 @@ mod lint;
 mod otel;
 mod reference;
 mod rollouts;
+mod sources;
 mod tenancy;
 mod updates;
 mod warnings;

@@ -70,7 +70,12 @@ fn each_way_out_of_scope_is_refused() {
         (selecting("zone!=b"), "gives no scope"),
         (selecting(r#"team="\x61""#), "is required"),
         (policy(ours.clone(), "team"), "decides which tenant"),
-        (creation(Kind::ExternalAttributeSync, sync), "decides which tenant"),
+        (creation(Kind::ExternalAttributeSync, sync.clone()), "decides which tenant"),
+        (creation(Kind::ClusterAttributeSync, sync), "for administrators"),
+        (
+            creation(Kind::ClusterAttributePolicy, json!({"selector": ours, "attributes": {"a": "b"}})),
+            "for administrators",
+        ),
         (creation(Kind::Collector, json!({"id": "anyone"})), "not known to satisfy"),
         (creation(Kind::CollectorDiscovery, json!({})), "is required"),
         (creation(Kind::CollectorDiscovery, elsewhere), "own namespace only"),

@@ -9,7 +9,8 @@ use crate::{
     attributes::{
         assess::{Assessment, Case, Finding},
         batches::Intent,
-        claiming,
+        claiming::{self, Holding},
+        coverage,
         history::{Absence, History, Values},
         queue::Job,
         reporting::Due,
@@ -17,18 +18,31 @@ use crate::{
     claims::{Claims, Record, Urgency},
     fleet::RemoteCollector,
     interned::Text,
+    reason::Reason,
     reconcile::Purpose,
 };
+
+/// So many collectors are looked at before others get a turn at the thread and the listing.
+const SLICE: usize = 2000;
 
 impl Collectors {
     /// Settles who owns each touched ID and holds its claims, and which of them are being deleted.
     pub(in crate::attributes) fn settle_owners(&mut self, around: &mut Surroundings<'_>) {
         for id in self.agenda.touched() {
+            let has_holder = around.claims.ask(id).is_some_and(|record| record.holder().is_some());
+            if !has_holder && self.histories.get(id).is_none_or(|history| history.owner().is_none()) {
+                if around.claims.is_saved(id) {
+                    self.deletions.set(id, None);
+                }
+                continue;
+            }
             let history = self.histories.entry(id.clone()).or_default();
             if around.claims.is_open() {
                 history.elect(around.objects, around.claims.ask(id).and_then(Record::holder));
-                let record = record_for_owner(&around.case(id, history));
-                store(around.claims, id, record);
+                if !self.ignores_objects {
+                    let record = record_for_owner(&around.case(id, history));
+                    store(around.claims, id, record);
+                }
             }
             let departure = around.case(id, history).departure().filter(|departure| !departure.orphans);
             // The decision on a wave has to last until a crash can no longer bring the claims back.
@@ -44,34 +58,77 @@ impl Collectors {
         for key in self.reporter.overdue(now) {
             self.agenda.touch_all(around.objects.collectors.get(&key).map(|object| object.id.clone()));
         }
-        for id in self.agenda.take_due(now) {
-            let Some(mut history) = self.histories.remove(&id) else { continue };
+        if around.is_blind {
+            return;
+        }
+        let mut due = self.agenda.take_due(now);
+        if due.len() > SLICE {
+            let has_no_object = |id: &Text| self.histories.get(id).is_none_or(|history| history.owner().is_none());
+            self.sweep.append(&mut due.extract_if(.., has_no_object).collect());
+        }
+        if around.can_see() {
+            due.extend(std::iter::from_fn(|| self.sweep.pop_first()).take(SLICE));
+        }
+        for id in due {
+            let mut history = self.histories.get_mut(&id).map(std::mem::take).unwrap_or_default();
             self.look_at(&id, &mut history, around);
-            let has_claims = around.claims.ask(&id).is_some_and(|record| record.holder().is_some());
-            if history.owner().is_some() || has_claims || around.batches.is_calling(&id) {
+            if !history.is_blank() || around.claims.ask(&id).is_some() || around.batches.is_calling(&id) {
                 self.histories.insert(id, history);
+            } else {
+                self.histories.remove(&id);
             }
         }
     }
 
+    /// Whether a second assessment, for the cluster-scoped kinds alone, decides what is written.
+    fn goes_without_object(&self, case: &Case<'_, '_>, found: &Assessment<'_>) -> bool {
+        let has_claims =
+            || case.record().is_some_and(|record| record.claims().iter().any(|claim| claim.kind.is_fleet_wide()));
+        (self.ignores_objects || found.stands_aside()) && (case.objects.fleet_wide().is_some() || has_claims())
+    }
+
+    /// The assessment that decides what is written to a collector.
+    pub(in crate::attributes) fn work<'a, 'c>(
+        &self,
+        id: &'c Text,
+        history: &'c History,
+        around: &'c Surroundings<'a>,
+    ) -> (Case<'a, 'c>, Assessment<'a>) {
+        let case = around.case(id, history);
+        let found = case.assess();
+        if !self.goes_without_object(&case, &found) {
+            return (case, found);
+        }
+        let case = Case { is_fleet_wide: true, ..case };
+        (case, case.assess())
+    }
+
+    fn holding<'a>(&self, history: &History, found: &Assessment<'a>) -> Holding<'a> {
+        match found.owner {
+            Some(owner) => Holding::Of(owner),
+            None if history.owner().is_some() || self.ignores_objects => Holding::Unchanged,
+            None => Holding::Nobodys,
+        }
+    }
+
     fn look_at(&mut self, id: &Text, history: &mut History, around: &mut Surroundings<'_>) {
+        self.release_orphans(id, history, around);
         history.set_absence(absence(&around.case(id, history)));
         let mut found = around.case(id, history).assess();
-        if !matches!(found.finding, Finding::Unknown) {
-            let record = revised_record(&around.case(id, history), &found);
-            store(around.claims, id, record);
+        if !self.ignores_objects {
+            self.revise_claims(id, history, &found, around);
         }
-        let write =
-            found.need.take().map(|(job, purpose)| with_intent(job, purpose, &around.case(id, history), &found));
-        around.batches.set(id, write);
-        self.agenda.wake(id, found.wake, around.effects);
+        if self.goes_without_object(&around.case(id, history), &found) {
+            let mut work = Case { is_fleet_wide: true, ..around.case(id, history) }.assess();
+            self.revise_claims(id, history, &work, around);
+            self.agenda.wake(id, found.wake, around.effects);
+            self.arrange(id, history, &mut work, around);
+        } else {
+            self.arrange(id, history, &mut found, around);
+        }
 
-        if found.is_done {
-            history.rest(around.view);
-        }
-        if let (true, Some(owner), Some(resolution)) = (found.is_done, found.owner, found.resolution()) {
+        if let Some(owner) = found.owner.filter(|_| found.is_done && found.resolution().is_some()) {
             history.applied_generation = owner.meta.generation;
-            history.written = Some(Values::new(resolution.assignments.clone()));
         }
         let is_whole = found.resolution().is_none_or(|all| all.skipped.is_empty() && all.drifted.is_empty());
         let is_settled = found.is_done && is_whole;
@@ -80,6 +137,62 @@ impl Collectors {
         }
         history.is_settled = is_settled;
         self.line_up(id, history, &found, around);
+    }
+
+    /// Drops the claims of cluster-scoped suppliers that have been let go. That takes no list.
+    fn release_orphans(&self, id: &Text, history: &History, around: &mut Surroundings<'_>) {
+        let record = around.claims.ask(id);
+        let Some(kept) = record.and_then(|record| claiming::without_orphans(record, around.objects)) else { return };
+        let holding =
+            if history.owner().is_some() || self.ignores_objects { Holding::Unchanged } else { Holding::Nobodys };
+        let record = claiming::with_claims(record, kept, holding, around.view.options);
+        store(around.claims, id, record);
+    }
+
+    fn revise_claims(&self, id: &Text, history: &History, found: &Assessment<'_>, around: &mut Surroundings<'_>) {
+        let record = around.claims.ask(id);
+        let options = around.view.options;
+        let claims = match (&found.finding, found.outcome()) {
+            (_, Some((remote, resolution))) => claiming::revised(record, remote, resolution, options),
+            (Finding::Absent, _) => Vec::new(),
+            (Finding::Orphaned, _) => claiming::fleet_wide(record),
+            _ => return,
+        };
+        // No status is left to guard once the collector has gone and no object is looked after.
+        let is_forgotten = self.ignores_objects && matches!(found.finding, Finding::Absent);
+        let holding = if is_forgotten { Holding::Nobodys } else { self.holding(history, found) };
+        let record = claiming::with_claims(record, claims, holding, options);
+        store(around.claims, id, record);
+    }
+
+    /// Brings the waiting write, the timers and what others know of a collector in line with `work`.
+    fn arrange(&mut self, id: &Text, history: &mut History, work: &mut Assessment<'_>, around: &mut Surroundings<'_>) {
+        let needed = work.outcome().map(|(_, resolution)| &resolution.ops[..]);
+        if let Some(needed) = needed.or(work.is_done.then_some(&[])) {
+            around.batches.halves.follow(id, needed, around.claims.ask(id).is_some());
+        }
+        let is_hindered = work.setback.as_ref().is_some_and(|setback| setback.reason != Reason::Frozen);
+        around.batches.halves.set_stuck(id, is_hindered || !around.view.listing.items.contains_key(id));
+
+        let case = around.case(id, history);
+        let unmet = case.objects.fleet_wide().and_then(|_| coverage::unmet(&case, work));
+        let holding = self.holding(history, work);
+        let write = work.need.take().map(|(job, purpose)| with_intent(job, purpose, holding, &case, work));
+        around.batches.set(id, write);
+        self.agenda.wake(id, work.wake, around.effects);
+
+        if unmet != history.unmet
+            || unmet.as_ref().is_some_and(|unmet| unmet.iter().any(|(_, is_hindered)| *is_hindered))
+        {
+            self.disturbed.insert("".into());
+        }
+        history.unmet = unmet;
+        if work.is_done {
+            history.rest(around.view);
+        }
+        if let Some(resolution) = work.resolution().filter(|_| work.is_done) {
+            history.written = Some(Values::new(resolution.assignments.clone()));
+        }
     }
 
     fn line_up(&mut self, id: &Text, history: &mut History, found: &Assessment<'_>, around: &mut Surroundings<'_>) {
@@ -115,10 +228,18 @@ impl Collectors {
     }
 
     fn report_on(&mut self, key: &Key, around: &mut Surroundings<'_>) {
-        let Surroundings { objects, claims, batches, effects, view } = around;
+        let Surroundings { objects, claims, batches, effects, view, .. } = around;
         let Some(object) = objects.collectors.get(key) else { return };
         let Some(history) = self.histories.get(&object.id) else { return };
-        let case = Case { id: &object.id, history, is_calling: batches.is_calling(&object.id), objects, claims, view };
+        let case = Case {
+            id: &object.id,
+            history,
+            is_calling: batches.is_calling(&object.id),
+            is_fleet_wide: false,
+            objects,
+            claims,
+            view,
+        };
         let Some(owner) = case.owner() else { return };
         let reports = &mut effects.reports;
         if owner.meta.key == *key {
@@ -155,26 +276,19 @@ fn absence(case: &Case<'_, '_>) -> Option<Absence> {
     Absence::after(case.history.trouble().absence, case.view.listing)
 }
 
-fn revised_record(case: &Case<'_, '_>, found: &Assessment<'_>) -> Option<Record> {
-    let record = case.record();
-    let claims = match &found.finding {
-        Finding::Live(remote, resolution) => claiming::revised(record, remote, &resolution.assignments),
-        Finding::Withdrawal(remote) => claiming::revised(record, remote, &[]),
-        Finding::Absent | Finding::Orphaned => Vec::new(),
-        Finding::Unknown => return record.cloned(),
-    };
-    claiming::with_claims(record, claims, found.owner, case.view.options)
-}
-
-fn with_intent(job: Job, purpose: Purpose, case: &Case<'_, '_>, found: &Assessment<'_>) -> (Job, Intent) {
+fn with_intent(
+    job: Job,
+    purpose: Purpose,
+    holding: Holding<'_>,
+    case: &Case<'_, '_>,
+    found: &Assessment<'_>,
+) -> (Job, Intent) {
     let trouble = case.history.trouble();
-    let wanted = found.resolution().map_or(&[][..], |resolution| &resolution.assignments);
-    let owner = found.owner.filter(|_| found.resolution().is_some());
-    let read_at = trouble.read_at.filter(|_| job.whole);
+    let wanted = found.outcome().map_or(&[][..], |(_, resolution)| &resolution.assignments);
+    let read_at = trouble.read_at.filter(|_| job.whole && case.view.listing.has_whole(case.id));
     let intent = Intent {
         ours: Values::new(wanted.to_vec()),
-        claims: owner
-            .and_then(|owner| claiming::before_write(case.record(), &job.ops, wanted, owner, case.view.options)),
+        claims: claiming::before_write(case.record(), &job.ops, wanted, holding, case.view.options),
         purpose,
         breakdowns: trouble.breakdowns,
         replacement: read_at.and_then(|read_at| Some(Box::new((read_at, replacement(&job, found)?)))),
@@ -186,7 +300,6 @@ fn with_intent(job: Job, purpose: Purpose, case: &Case<'_, '_>, found: &Assessme
 fn replacement(job: &Job, found: &Assessment<'_>) -> Option<RemoteCollector> {
     match (&found.finding, found.owner) {
         (Finding::Live(remote, resolution), Some(owner)) => Some(resolution.applied_to(remote, owner)),
-        (Finding::Withdrawal(remote), _) => Some(remote.after(&job.ops)),
-        _ => None,
+        _ => found.outcome().map(|(remote, _)| remote.after(&job.ops)),
     }
 }

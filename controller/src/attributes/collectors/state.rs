@@ -37,12 +37,26 @@ pub(in crate::attributes) struct Surroundings<'a> {
     pub(in crate::attributes) batches: &'a mut Batches,
     pub(in crate::attributes) effects: &'a mut Effects,
     pub(in crate::attributes) view: &'a View<'a>,
+    /// Whether the listing lacks a local attribute that a selector or a join reads.
+    pub(in crate::attributes) is_blind: bool,
 }
 
 impl<'a> Surroundings<'a> {
+    pub(in crate::attributes) fn can_see(&self) -> bool {
+        self.view.listing.listed_at.is_some() && !self.is_blind
+    }
+
     pub(in crate::attributes) fn case<'c>(&'c self, id: &'c Text, history: &'c History) -> Case<'a, 'c> {
         let is_calling = self.batches.is_calling(id);
-        Case { id, history, is_calling, objects: self.objects, claims: self.claims, view: self.view }
+        Case {
+            id,
+            history,
+            is_calling,
+            is_fleet_wide: false,
+            objects: self.objects,
+            claims: self.claims,
+            view: self.view,
+        }
     }
 }
 
@@ -50,6 +64,10 @@ impl<'a> Surroundings<'a> {
 pub(in crate::attributes) struct Collectors {
     pub(super) histories: BTreeMap<Text, History>,
     pub(super) agenda: Agenda<Text>,
+    /// Collectors to look at a slice at a time. Their owners have not changed.
+    pub(super) sweep: BTreeSet<Text>,
+    /// Whether only the cluster-scoped kinds are reconciled. What Collectors have claimed then stays as it is.
+    pub(super) ignores_objects: bool,
     pub(super) deletions: PendingDeletions<Text>,
     pub(super) reporter: Reporter,
     /// The namespaces in which what policies and syncs reach may have changed.
@@ -58,8 +76,10 @@ pub(in crate::attributes) struct Collectors {
 }
 
 impl Collectors {
-    pub(in crate::attributes) fn new() -> Self {
+    pub(in crate::attributes) fn new(ignores_objects: bool) -> Self {
         Self {
+            sweep: BTreeSet::new(),
+            ignores_objects,
             histories: BTreeMap::new(),
             agenda: Agenda::default(),
             deletions: PendingDeletions::default(),
@@ -77,17 +97,47 @@ impl Collectors {
         self.agenda.touch_all(ids);
     }
 
-    /// Touches every ID that has an object or a claim.
-    pub(in crate::attributes) fn touch_all(&mut self, claims: &Claims) {
-        self.agenda.touch_all(self.histories.keys().chain(claims.ids()).cloned());
+    pub(in crate::attributes) fn histories(&self) -> impl Iterator<Item = (&Text, &History)> {
+        self.histories.iter()
     }
 
-    /// Notes a list, which has changed these collectors in Fleet.
-    pub(in crate::attributes) fn listed(&mut self, changed: &[Text]) {
+    /// Touches collectors of which there may be a whole fleet, and whose objects have not changed.
+    pub(in crate::attributes) fn sweep<'a>(&mut self, ids: impl Iterator<Item = &'a Text>) {
+        self.sweep.append(&mut ids.cloned().collect());
+    }
+
+    /// Whether all that has been touched has been looked at, with a list to go by.
+    pub(in crate::attributes) fn is_reviewed(&self, around: &Surroundings<'_>) -> bool {
+        self.sweep.is_empty() && around.can_see()
+    }
+
+    /// Touches every ID that has an object or a claim.
+    pub(in crate::attributes) fn touch_all(&mut self, claims: &Claims) {
+        let (held, unheld): (Vec<_>, Vec<_>) = claims.all().partition(|(_, record)| record.holder().is_some());
+        self.agenda.touch_all(held.into_iter().map(|(id, _)| id.clone()));
+        let mut loose: BTreeSet<Text> = unheld.into_iter().map(|(id, _)| id.clone()).collect();
+        for (id, history) in &self.histories {
+            match history.owner() {
+                Some(_) => self.agenda.touch(id),
+                None if history.is_blank() => {}
+                None => _ = loose.insert(id.clone()),
+            }
+        }
+        self.sweep.append(&mut loose);
+    }
+
+    /// Notes a list, which has changed these collectors in Fleet. With `are_all_ours`, even those without an object count.
+    pub(in crate::attributes) fn listed(&mut self, changed: &[Text], are_all_ours: bool) {
         self.agenda.listed();
-        for (id, history) in changed.iter().filter_map(|id| self.histories.get_key_value(id)) {
-            self.agenda.touch(id);
-            self.disturbed.extend(history.owner().map(|owner| Arc::clone(&owner.namespace)));
+        for id in changed {
+            match self.histories.get(id).map(History::owner) {
+                Some(Some(owner)) => {
+                    self.agenda.touch(id);
+                    self.disturbed.insert(Arc::clone(&owner.namespace));
+                }
+                None if !are_all_ours => {}
+                _ => _ = self.sweep.insert(id.clone()),
+            }
         }
     }
 
@@ -141,8 +191,8 @@ impl Collectors {
     }
 
     /// When each pending deletion began, unless the brake knows that already.
-    pub(in crate::attributes) fn take_deletions(&mut self) -> Option<Vec<Timestamp>> {
-        self.deletions.take_news()
+    pub(in crate::attributes) fn take_deletions(&mut self, is_wanted_anyway: bool) -> Option<Vec<Timestamp>> {
+        self.deletions.take_news().or_else(|| is_wanted_anyway.then(|| self.deletions.all()))
     }
 
     pub(in crate::attributes) fn take_disturbed(&mut self) -> BTreeSet<Arc<str>> {

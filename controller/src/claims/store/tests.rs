@@ -4,7 +4,13 @@ use super::*;
 use crate::claims::{Claim, Holder};
 
 fn claim(key: &str) -> Claim {
-    Claim { key: key.into(), kind: OwnerKind::RemoteAttributePolicy, owner: "default/p".into(), provisional: false }
+    Claim {
+        key: key.into(),
+        kind: OwnerKind::RemoteAttributePolicy,
+        owner: "default/p".into(),
+        provisional: false,
+        written: None,
+    }
 }
 
 fn stored(name: &str, data: &[(&str, &str)]) -> Stored {

@@ -87,6 +87,7 @@ fn needs(cluster: &Cluster, flags: &Flags, own_namespace: String) -> Vec<Need> {
         ("", "configmaps".into(), "get list watch create patch delete", own.clone()),
         ("events.k8s.io", "events".into(), "create", watched.clone()),
     ];
+    needs.extend(on.enable_cluster_attributes.then(|| ("", "secrets".into(), "list watch", own.clone())));
     needs.extend(flags.leader.leader_elect.then(|| ("coordination.k8s.io", "leases".into(), "get create update", own)));
     for (is_on, kind, more) in [
         (on.enable_pipeline_controller, Kind::Pipeline, Some((GROUP, "pipelines", "get patch"))),
@@ -99,6 +100,12 @@ fn needs(cluster: &Cluster, flags: &Flags, own_namespace: String) -> Vec<Need> {
             Some((GROUP, "collectors", "create delete")),
         ),
         (on.enable_pipeline_discovery_controller, Kind::PipelineDiscovery, Some((GROUP, "pipelines", "create delete"))),
+        (
+            on.enable_cluster_attributes,
+            Kind::ClusterAttributePolicy,
+            Some((GROUP, "clusterattributepolicies", "patch")),
+        ),
+        (on.enable_cluster_attributes, Kind::ClusterAttributeSync, Some((GROUP, "clusterattributesyncs", "patch"))),
         (on.enable_mesh_controller, Kind::Mesh, Some(("apps", "daemonsets", "watch create patch delete"))),
     ] {
         if is_on {

@@ -34,7 +34,7 @@ impl Worker {
         match task {
             Task::Load => Done::Loaded(maps::list(&self.maps, LABEL.key).await.map_err(|error| words(&error))),
             Task::Save(key, write) => Done::Saved(key, maps::save(&self.maps, LABEL, write).await),
-            Task::Call(turn, key, ask) => self.call(turn, key, *ask).await,
+            Task::Call(turn, key, ask) => self.call(turn, key, ask).await,
             Task::Check(key, round) => {
                 let checked = self.checker.run(&key.namespace, &round.checks, &round.canaries).await;
                 Done::Checked(key, round.id, checked)
@@ -47,7 +47,7 @@ impl Worker {
         let reply = match ask {
             Ask::Pipeline(role, request) => {
                 let answer = request.send(fleet, turn).await;
-                Reply::Pipeline(role, request, Box::new(answer))
+                Reply::Pipeline(role, *request, Box::new(answer))
             }
             Ask::Marks(ids, op) => {
                 let answer = fleet.update_marks(turn, &ids, op.clone()).await;

@@ -30,7 +30,7 @@ use crate::{
         digest,
     },
     metrics::Count,
-    pipelines::{object::PipelineObject, ownership::Ownership, request::Request},
+    pipelines::{object::PipelineObject, ownership::Ownership, readings::Readings, request::Request},
     reason::Reason,
     reconcile::Purpose,
 };
@@ -125,6 +125,7 @@ impl Rollouts {
         &mut self,
         key: &Key,
         ownership: Ownership<'_>,
+        readings: &Readings,
         reports: &mut Reports,
         view: &View<'_>,
     ) -> Option<Instant> {
@@ -141,7 +142,11 @@ impl Rollouts {
                 is_calling,
                 saved: entry.saving.saved(),
             });
-            entry.need = plan.call;
+            // An edit during a rollout starts a new attempt, whose canary may read other attributes.
+            let must_wait = owner.object().is_some_and(|object| readings.allows(object, ownership.index).is_err());
+            let creates =
+                |ask: &Ask| matches!(ask, Ask::Pipeline(_, request) if matches!(**request, Request::Create(_)));
+            entry.need = plan.call.filter(|(ask, _)| !must_wait || !creates(ask));
             entry.is_over = plan.is_over;
             wake = plan.wake;
             self.tasks.extend(plan.round.map(|round| Task::Check(key.clone(), round)));
@@ -188,7 +193,7 @@ impl Rollouts {
         }
         entry.calling = Some(purpose);
         entry.last_call = Some(now);
-        self.tasks.push(Task::Call(turn, key.clone(), Box::new(ask)));
+        self.tasks.push(Task::Call(turn, key.clone(), ask));
     }
 
     /// Takes the I/O that is to start, and says when there will be more if nothing else happens.

@@ -196,7 +196,7 @@ impl Rollout {
 
     fn defend(&mut self, object: &PipelineObject, case: Case<'_>) -> Plan {
         match self.writes(case).forward(&self.record.new_version(object, case.view)) {
-            Err(ask) if !case.view.options.report_drift => self.plan_for(*ask, Purpose::Repair, case),
+            Err(ask) if !case.view.options.report_drift => self.plan_for(ask, Purpose::Repair, case),
             _ => Plan::default(),
         }
     }
@@ -215,12 +215,12 @@ impl Rollout {
             return None;
         };
         let searchable_at = self.traces.sweep.not_before().max(Some(self.observer.settled_at()));
-        if matches!(*ask, Ask::Search(_)) && searchable_at > Some(case.view.now.instant) {
+        if matches!(ask, Ask::Search(_)) && searchable_at > Some(case.view.now.instant) {
             return Some(Plan { wake: searchable_at, ..Plan::default() });
         }
         let purpose =
             if let Owner::Deleted { since, .. } = case.owner { Purpose::Deletion(since) } else { Purpose::Change };
-        Some(self.plan_for(*ask, purpose, case))
+        Some(self.plan_for(ask, purpose, case))
     }
 
     fn step(
@@ -237,7 +237,7 @@ impl Rollout {
             Ok(usable) => usable,
             Err(note) => {
                 self.note = note;
-                return Some(pending.map(|ask| self.plan_for(*ask, Purpose::Change, case)).unwrap_or_default());
+                return Some(pending.map(|ask| self.plan_for(ask, Purpose::Change, case)).unwrap_or_default());
             }
         };
         if pending.is_none() && self.trial.is_moving {
@@ -257,7 +257,7 @@ impl Rollout {
         let mut plan = self.follow(finding, &terms, object, wish, case)?;
 
         match pending {
-            Some(ask) => plan.add(self.plan_for(*ask, Purpose::Change, case)),
+            Some(ask) => plan.add(self.plan_for(ask, Purpose::Change, case)),
             None => self.attempts.forgive(),
         }
         if self.record.has_begun && plan.call.is_none() {

@@ -15,14 +15,14 @@ pub(crate) enum Task {
     /// Read every record.
     Load,
     Save(Key, MapWrite),
-    Call(Turn, Key, Box<Ask>),
+    Call(Turn, Key, Ask),
     Check(Key, Round),
 }
 
 /// One call to Fleet.
 #[derive(Clone, Debug)]
 pub(crate) enum Ask {
-    Pipeline(Role, Request),
+    Pipeline(Role, Box<Request>),
     Marks(Vec<Text>, Op),
     /// The page with this token.
     Page(Reading, Filter, String),
@@ -31,10 +31,11 @@ pub(crate) enum Ask {
 
 impl Ask {
     pub(crate) fn is_write(&self) -> bool {
-        matches!(
-            self,
-            Self::Marks(..) | Self::Pipeline(_, Request::Create(_) | Request::Update(_) | Request::Delete(_))
-        )
+        match self {
+            Self::Pipeline(_, request) => !matches!(**request, Request::Get(_) | Request::Find(_)),
+            Self::Marks(..) => true,
+            Self::Page(..) | Self::Search(_) => false,
+        }
     }
 }
 

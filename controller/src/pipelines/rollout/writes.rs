@@ -29,7 +29,7 @@ pub(super) struct Traces {
 }
 
 /// `Err` is the call that has to be made first.
-pub(super) type Settled<T = ()> = Result<T, Box<Ask>>;
+pub(super) type Settled<T = ()> = Result<T, Ask>;
 
 pub(super) struct Writes<'a> {
     pub(super) record: &'a Record,
@@ -40,7 +40,7 @@ pub(super) struct Writes<'a> {
 }
 
 fn unless(role: Role, request: Option<Request>) -> Settled {
-    request.map_or(Ok(()), |request| Err(Box::new(Ask::Pipeline(role, request))))
+    request.map_or(Ok(()), |request| Err(Ask::Pipeline(role, Box::new(request))))
 }
 
 impl<'a> Writes<'a> {
@@ -50,7 +50,7 @@ impl<'a> Writes<'a> {
             Role::Canary if !self.record.has_begun => Ok(None),
             Role::Canary => self.traces.canary.find(&self.record.canary_name(), self.index),
         };
-        found.map(|found| found.map(Arc::as_ref)).map_err(|read| Box::new(Ask::Pipeline(role, *read)))
+        found.map(|found| found.map(Arc::as_ref)).map_err(|read| Ask::Pipeline(role, read))
     }
 
     /// Gives the stable pipeline `version`, or else leaves it the one that it has. One that is another's is left alone.
@@ -76,7 +76,7 @@ impl<'a> Writes<'a> {
 
     fn marks(&self) -> Settled {
         let batch = self.traces.moves.next(&self.record.mark);
-        batch.map_or(Ok(()), |(ids, op)| Err(Box::new(Ask::Marks(ids, op))))
+        batch.map_or(Ok(()), |(ids, op)| Err(Ask::Marks(ids, op)))
     }
 
     /// In a step, and after a rollback.
@@ -107,7 +107,7 @@ impl<'a> Writes<'a> {
         }
         self.marks()?;
         if self.record.has_begun && !self.traces.sweep.is_done() {
-            return Err(Box::new(Ask::Search(Search::new(&self.record.mark))));
+            return Err(Ask::Search(Search::new(&self.record.mark)));
         }
         // Once it is gone, the stable pipeline is found to have an exclusion too many.
         self.canary(None)

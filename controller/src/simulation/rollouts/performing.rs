@@ -22,7 +22,7 @@ impl World {
             RolloutTask::Load => RolloutDone::Loaded(Ok(world.cluster.maps_named("fleet-rollout-"))),
             RolloutTask::Save(key, write) => RolloutDone::Saved(key, world.save(&write)),
             RolloutTask::Check(key, round) => RolloutDone::Checked(key.clone(), round.id, world.check(&key)),
-            RolloutTask::Call(_, key, ask) => RolloutDone::Replied(key.clone(), Box::new(world.reply(&key, *ask))),
+            RolloutTask::Call(_, key, ask) => RolloutDone::Replied(key.clone(), Box::new(world.reply(&key, ask))),
         };
         self.exchange(serve, |process, done, now| {
             process.pipelines.take(Event::Done(Done::Rollout(done)), &process.common, now);
@@ -50,7 +50,7 @@ impl World {
             Ask::Pipeline(role, request) => {
                 let answer = self.fleet.serve(is_read, |fleet| fleet.call(&request, now));
                 self.note_request(&request, &answer);
-                Reply::Pipeline(role, request, Box::new(answer))
+                Reply::Pipeline(role, *request, Box::new(answer))
             }
             Ask::Marks(ids, op) => {
                 let bulk = crate::attributes::Request::Bulk(ids.clone());

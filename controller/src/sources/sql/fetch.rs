@@ -46,7 +46,11 @@ pub(super) async fn map_rows<R: Row>(
         }
         let column = |name: &str| row.columns().iter().rposition(|column| column.name() == name);
         let value = |name: &str| column(name).and_then(|index| values[index].as_deref());
-        mapper.add(|name| value(name).map_or(Field::Absent, |value| Field::Value(value.into())));
+        mapper.add(|name| match value(name) {
+            Some(value) => Field::Value(value.into()),
+            None if column(name).is_some() => Field::Null,
+            None => Field::Absent,
+        })?;
     }
     Ok(())
 }
