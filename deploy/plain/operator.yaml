@@ -49,6 +49,12 @@ metadata:
     app.kubernetes.io/name: fleet-management-operator
     app.kubernetes.io/version: 0.1.0
 rules:
+  - {apiGroups: [fleetmanagement.grafana.com], resources: [clusterattributepolicies], verbs: [get, list, watch]}
+  - {apiGroups: [fleetmanagement.grafana.com], resources: [clusterattributepolicies/status], verbs: [patch, update]}
+  - {apiGroups: [fleetmanagement.grafana.com], resources: [clusterattributepolicies], verbs: [patch]}
+  - {apiGroups: [fleetmanagement.grafana.com], resources: [clusterattributesyncs], verbs: [get, list, watch]}
+  - {apiGroups: [fleetmanagement.grafana.com], resources: [clusterattributesyncs/status], verbs: [patch, update]}
+  - {apiGroups: [fleetmanagement.grafana.com], resources: [clusterattributesyncs], verbs: [patch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [fleetmanagement.grafana.com], resources: [pipelines], verbs: [get, list, watch]}
   - {apiGroups: [fleetmanagement.grafana.com], resources: [pipelines/status], verbs: [patch, update]}
@@ -108,7 +114,7 @@ metadata:
 rules:  
   - {apiGroups: [fleetmanagement.grafana.com], resources: [pipelines, collectors, remoteattributepolicies, externalattributesyncs, collectordiscoveries, pipelinediscoveries], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}
 ---
-# For whoever runs `fleet-controller plan`, `export`, `explain` or `status`.
+# For whoever runs `fleet-controller plan`, `export`, `explain`, `preview` or `status`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -118,7 +124,8 @@ metadata:
     app.kubernetes.io/instance: "fleet-management-operator"
     app.kubernetes.io/version: "0.1.0"
 rules:  
-  - {apiGroups: [fleetmanagement.grafana.com], resources: [pipelines, collectors, remoteattributepolicies, externalattributesyncs, collectordiscoveries, pipelinediscoveries], verbs: [get, list]}
+  - {apiGroups: [fleetmanagement.grafana.com], resources: [pipelines, collectors, remoteattributepolicies, externalattributesyncs, collectordiscoveries, pipelinediscoveries], verbs: [get, list]}  
+  - {apiGroups: [fleetmanagement.grafana.com], resources: [clusterattributepolicies, clusterattributesyncs], verbs: [get, list]}
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -168,6 +175,7 @@ metadata:
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -301,12 +309,14 @@ spec:
             - --enable-collector-controller=true
             - --enable-policy-controller=true
             - --enable-external-sync-controller=true
+            - --enable-cluster-attributes
             - --enable-collector-discovery-controller=true
             - --enable-pipeline-discovery-controller=true
             - --controller-policy-max-concurrent=4
             - --controller-sync-max-concurrent=4
             - --controller-discovery-max-concurrent=1
             - --controller-pipeline-discovery-max-concurrent=1
+            - --source-max-cells=2000000
             - --controller-sync-target-rate=0
             - --controller-sync-target-burst=4
           env:
@@ -784,6 +794,96 @@ webhooks:
       - apiGroups: [fleetmanagement.grafana.com]
         apiVersions: [v1alpha1]
         resources: [tenantpolicies]
+        operations: [UPDATE]
+    matchConditions:
+      - expression: |-
+          !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
+          ['import-mode', 'fleet-pipeline-id'].exists(key,
+          object.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)] != oldObject.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)])
+        name: spec-or-steering-changes
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: fleet-management-operator-cluster-attributes
+  labels:
+    app.kubernetes.io/name: "fleet-management-operator"
+    app.kubernetes.io/instance: "fleet-management-operator"
+    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    argocd.argoproj.io/sync-wave: "1"
+    admissions.enforcer/disabled: "true"
+    cert-manager.io/inject-ca-from: fleet-management-system/fleet-management-operator-webhook-ca
+webhooks:
+  - name: vclusterattributepolicy.kb.io
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        namespace: "fleet-management-system"
+        name: fleet-management-operator-webhook
+        port: 443
+        path: /validate-fleetmanagement-grafana-com-v1alpha1-clusterattributepolicy
+    rules:
+      - apiGroups: [fleetmanagement.grafana.com]
+        apiVersions: [v1alpha1]
+        resources: [clusterattributepolicies]
+        operations: [CREATE]
+  - name: update.vclusterattributepolicy.kb.io
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        namespace: "fleet-management-system"
+        name: fleet-management-operator-webhook
+        port: 443
+        path: /validate-fleetmanagement-grafana-com-v1alpha1-clusterattributepolicy
+    rules:
+      - apiGroups: [fleetmanagement.grafana.com]
+        apiVersions: [v1alpha1]
+        resources: [clusterattributepolicies]
+        operations: [UPDATE]
+    matchConditions:
+      - expression: |-
+          !has(object.spec) || !has(oldObject.spec) || object.spec != oldObject.spec ||
+          ['import-mode', 'fleet-pipeline-id'].exists(key,
+          object.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)] != oldObject.metadata.?annotations[?('fleetmanagement.grafana.com/' + key)])
+        name: spec-or-steering-changes
+  - name: vclusterattributesync.kb.io
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        namespace: "fleet-management-system"
+        name: fleet-management-operator-webhook
+        port: 443
+        path: /validate-fleetmanagement-grafana-com-v1alpha1-clusterattributesync
+    rules:
+      - apiGroups: [fleetmanagement.grafana.com]
+        apiVersions: [v1alpha1]
+        resources: [clusterattributesyncs]
+        operations: [CREATE]
+  - name: update.vclusterattributesync.kb.io
+    failurePolicy: Fail
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        namespace: "fleet-management-system"
+        name: fleet-management-operator-webhook
+        port: 443
+        path: /validate-fleetmanagement-grafana-com-v1alpha1-clusterattributesync
+    rules:
+      - apiGroups: [fleetmanagement.grafana.com]
+        apiVersions: [v1alpha1]
+        resources: [clusterattributesyncs]
         operations: [UPDATE]
     matchConditions:
       - expression: |-

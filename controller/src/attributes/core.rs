@@ -85,12 +85,9 @@ impl Core for Attributes {
     fn learn(done: &Done, listing: &mut Listing<RemoteCollector>, now: Instant) {
         match done {
             Done::Call(batch, answer) => batch.teach(answer, listing, now),
-            // The page may be behind our own writes, so it is believed only about what is new.
-            Done::Latest(collectors) if listing.listed_at.is_some() => {
+            Done::Latest(began, collectors) => {
                 for collector in collectors {
-                    if listing.items.get(&collector.id).is_none_or(|known| known.created_at < collector.created_at) {
-                        listing.learn_at(&collector.id, Some(collector.clone()), now);
-                    }
+                    listing.learn_of_newcomer(collector, *began);
                 }
             }
             _ => {}
@@ -111,7 +108,7 @@ impl Core for Attributes {
                 self.judge_fetches(view);
             }
             Event::Done(Done::Readers(readers)) => self.batches.halves.take_readers(readers),
-            Event::Done(Done::Latest(collectors)) => {
+            Event::Done(Done::Latest(_, collectors)) => {
                 self.collectors.touch(collectors.into_iter().map(|collector| collector.id));
                 self.coverage.note_newcomers();
                 self.unsurveyed.insert("".into());

@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
-use tokio::{sync::mpsc, time::MissedTickBehavior};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, MissedTickBehavior},
+};
 
+use super::task::Done;
 use crate::fleet::{Filter, Fleet, FleetError, RemoteCollector, budget::Lane};
 
 const EVERY: Duration = Duration::from_secs(10);
@@ -12,17 +16,18 @@ const MOST_PAGES: usize = 2;
 const WITHOUT_V2: Duration = Duration::from_secs(600);
 
 /// Sends the collectors that have changed last, again and again.
-pub(super) async fn follow(fleet: Fleet, results: mpsc::Sender<Vec<RemoteCollector>>) {
+pub(super) async fn follow(fleet: Fleet, results: mpsc::Sender<Done>) {
     let mut ticks = tokio::time::interval(EVERY);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     ticks.tick().await;
     let mut newest = None;
     loop {
         ticks.tick().await;
+        let began = Instant::now();
         match latest(&fleet, newest).await {
             Ok(collectors) => {
                 newest = collectors.first().and_then(|first| first.updated_at);
-                drop(results.send(collectors).await);
+                drop(results.send(Done::Latest(began, collectors)).await);
             }
             Err(error) if error.lacks_v2() => tokio::time::sleep(WITHOUT_V2).await,
             Err(_) => {}

@@ -87,8 +87,8 @@ struct Worker {
     fetched: mpsc::Sender<Fetched>,
     fetches: mpsc::Receiver<Fetched>,
     follower: Option<AbortOnDropHandle<()>>,
-    found: mpsc::Sender<Vec<RemoteCollector>>,
-    latest: mpsc::Receiver<Vec<RemoteCollector>>,
+    found: mpsc::Sender<Done>,
+    latest: mpsc::Receiver<Done>,
     link: Link,
 }
 
@@ -125,7 +125,7 @@ impl Performer<Attributes> for Worker {
         loop {
             tokio::select! {
                 Some(done) = self.running.join_next() => return done.ok(),
-                Some(collectors) = self.latest.recv() => return Some(Done::Latest(collectors)),
+                Some(latest) = self.latest.recv() => return Some(latest),
                 Ok(()) = self.link.readers.changed() => {
                     return Some(Done::Readers(self.link.readers.borrow_and_update().clone()));
                 }

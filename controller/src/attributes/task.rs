@@ -1,6 +1,7 @@
 //! The I/O that the attributes' core asks for, and how it went.
 
 use fleet_shared::{resources::ExternalAttributeSyncSpec, schedule::Schedule, watch::Key};
+use tokio::time::Instant;
 
 use super::batch::{Answer, Batch};
 use crate::{
@@ -35,7 +36,7 @@ pub(crate) enum Done {
     Call(Batch, Answer),
     Claims(Outcome),
     Fetched(Fetched),
-    /// The collectors that have changed last.
-    Latest(Vec<RemoteCollector>),
+    /// The collectors that have changed last, and when they were asked for.
+    Latest(Instant, Vec<RemoteCollector>),
     Readers(Readers),
 }

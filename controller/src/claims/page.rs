@@ -23,6 +23,9 @@ const ROOM: usize = 900 << 10;
 struct Page {
     claims: Vec<Claim>,
     groups: Vec<Group>,
+    /// The digests of the claims: one line for each collector, in the order of the groups.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    written: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,15 +84,15 @@ pub(super) fn encode(records: &[(&Text, &Record)]) -> BTreeMap<String, String> {
         let name = holder.map(|holder| Arc::clone(&holder.key.name)).filter(|name| **name != ***id);
         page.groups[place].collectors.push(((*id).clone(), name, holder.and_then(|holder| holder.uid)));
     }
-    let text = serde_json::to_string(&page).unwrap_or_default();
-    let mut written = digests.concat().join("\n");
-    if written.trim().is_empty() || text.len() + written.len() > ROOM {
-        written.clear();
+    let mut text = serde_json::to_string(&page).unwrap_or_default();
+    page.written = digests.concat().join("\n");
+    if !page.written.trim().is_empty() && text.len() + page.written.len() <= ROOM {
+        text = serde_json::to_string(&page).unwrap_or_default();
     }
-    BTreeMap::from([("version".into(), VERSION.into()), ("page".into(), text), ("written".into(), written)])
+    BTreeMap::from([("version".into(), VERSION.into()), ("page".into(), text)])
 }
 
-/// Digests differ from collector to collector, so they are stored apart: one line for each, in the order of the page.
+/// Digests differ from collector to collector, so they are stored apart.
 fn without_digests(record: &Record) -> Record {
     if record.claims().iter().all(|claim| claim.written.is_none()) {
         return record.clone();
@@ -117,7 +120,7 @@ fn with_digests(record: Record, line: &str) -> Record {
 pub(super) fn decode(data: &BTreeMap<String, String>) -> Result<Vec<(Text, Record)>> {
     ensure!(data.get("version").is_some_and(|version| version == VERSION), "it was written by a newer release");
     let page: Page = serde_json::from_str(data.get("page").context("it has no page")?)?;
-    let mut digests = data.get("written").map_or("", String::as_str).lines();
+    let mut digests = page.written.lines();
     let mut records = Vec::new();
     for Group { claims, holders, collectors } in page.groups {
         let claims = claims.into_iter().map(|place| page.claims.get(place).cloned()).collect::<Option<_>>();

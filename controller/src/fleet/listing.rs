@@ -9,7 +9,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::{FleetError, item::Item};
+use super::{FleetError, RemoteCollector, item::Item};
 use crate::interned::Text;
 
 /// How far a list may lag behind a write that Fleet has acknowledged.
@@ -202,6 +202,20 @@ impl<T: Item> Listing<T> {
             Some(item) => self.items.insert(id, item),
             None => self.items.remove(&id),
         };
+    }
+}
+
+impl Listing<RemoteCollector> {
+    /// Notes a collector from a page that began at `began`, if it is new or has been made anew.
+    ///
+    /// A page lags as a list does. So it undoes no write of ours, and counts for no more than a list of its time.
+    pub(crate) fn learn_of_newcomer(&mut self, collector: &RemoteCollector, began: Instant) {
+        let id = &collector.id;
+        let is_new = self.items.get(id).is_none_or(|known| known.created_at < collector.created_at);
+        let is_believed = self.believes_lists_from(id).max(self.listed_at).is_some_and(|moment| moment <= began);
+        if is_new && is_believed && self.listed_at.is_some() {
+            self.learn_at(id, Some(collector.clone()), began.checked_sub(LAG).unwrap_or(began));
+        }
     }
 }
 

@@ -50,7 +50,7 @@ impl World {
 
     /// Whatever the cluster's own events can show has to come right without another list.
     fn list_if_needed(&mut self) {
-        if self.ledger.needs_list {
+        if self.ledger.needs_list || (self.ledger.has_newcomers && !self.ledger.wide_keys.is_empty()) {
             self.resync();
         }
     }
@@ -70,6 +70,7 @@ impl World {
     fn note_calm(&mut self) {
         let ledger = &mut self.ledger;
         ledger.needs_list = false;
+        ledger.has_newcomers &= ledger.wide_keys.is_empty();
         ledger.layer_keys.clear();
         ledger.has_cause = self.cluster.objects.values().any(|object| reason(object) == "Contested");
         if !ledger.has_cause {
@@ -99,16 +100,16 @@ impl World {
         reason(self.cluster.get(life.spec().kind(), &life.key).unwrap())
     }
 
-    fn owner_of(&self, id: Name) -> Option<&Life> {
+    fn owner_of<'a>(&'a self, id: &'a str) -> Option<&'a Life> {
         self.ledger.lives.with_id(id).find(|life| self.reason_of(life) != "Conflict")
     }
 
-    fn wanted_by_objects(&self, id: Name) -> BTreeMap<Name, Name> {
+    fn wanted_by_objects(&self, id: &str) -> BTreeMap<Name, Name> {
         let wanted = |owner| self.ledger.lives.wanted(owner, self.fleet.stack(), &self.source.racks);
         self.owner_of(id).map(wanted).unwrap_or_default()
     }
 
-    fn wanted_on(&self, id: Name) -> Vec<(Name, Name)> {
+    fn wanted_on(&self, id: &str) -> Vec<(Name, Name)> {
         let of_cluster =
             |overridable| self.wanted_by_cluster(id, overridable).into_iter().map(|(key, (value, _))| (key, value));
         let wanted: BTreeMap<Name, Name> =
@@ -138,6 +139,9 @@ impl World {
         }
         for id in NAMES {
             self.check_collector(id).map_err(|why| format!("the collector {id} {why}"))?;
+        }
+        for id in self.fleet.stack().collectors.keys().filter(|id| !NAMES.contains(&id.as_str())) {
+            self.check_without_object(id, &self.wanted_on(id)).map_err(|why| format!("the collector {id} {why}"))?;
         }
         require(!self.cluster.maps.contains_key(WAVE), || "the wave's ConfigMap stays".into())?;
         self.check_rollouts()?;
@@ -193,7 +197,7 @@ impl World {
         require(has_keys && has_name && has_switch, || format!("is {remote:?}, and not {spec:?} with {wanted:?}"))
     }
 
-    fn check_without_object(&self, id: Name, wanted: &[(Name, Name)]) -> Verdict {
+    fn check_without_object(&self, id: &str, wanted: &[(Name, Name)]) -> Verdict {
         let Some(remote) = self.fleet.stack().collectors.get(id) else { return Ok(()) };
         let tells_of_drift = |key: Name| {
             let mut suppliers = self.ledger.lives.present().filter(|(_, life)| life.spec().terms().is_some());
@@ -201,7 +205,9 @@ impl World {
         };
         let is_right = |(key, value): &(Name, Name)| {
             let has_it = remote.remote_attributes.get(key).is_some_and(|has| **has == **value);
-            has_it || (self.ledger.accounts[id].touched.is_some() && tells_of_drift(key))
+            has_it
+                || (self.ledger.accounts.get(id).is_some_and(|account| account.touched.is_some())
+                    && tells_of_drift(key))
         };
         require(wanted.iter().all(is_right), || format!("is {remote:?}, and lacks some of {wanted:?}"))
     }
@@ -210,8 +216,7 @@ impl World {
         require(self.cluster.maps_named("fleet-journal-").is_empty(), || "the journal stays".into())?;
         for (id, keys) in self.cluster.claims() {
             let has_object = self.ledger.lives.with_id(&id).next().is_some();
-            let wanted = NAMES.into_iter().filter(|name| *name == id).flat_map(|id| self.wanted_on(id));
-            let wanted: Vec<Name> = wanted.map(|(key, _)| key).collect();
+            let wanted: Vec<Name> = self.wanted_on(&id).into_iter().map(|(key, _)| key).collect();
             let are_wanted = !keys.is_empty() && keys.iter().all(|key| wanted.contains(&key.as_str()));
             require(has_object || are_wanted, || format!("the claims on {id} outlive what asks for them"))?;
         }

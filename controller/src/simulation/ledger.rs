@@ -75,6 +75,8 @@ pub(super) struct Ledger {
     pub(super) has_cause: bool,
     /// Whether anything since the last calm can only be seen in a list.
     pub(super) needs_list: bool,
+    /// Whether collectors have started that only a cluster-scoped supplier needs a list for.
+    pub(super) has_newcomers: bool,
     /// Counts the writes to Fleet and to the cluster.
     pub(super) writes: usize,
 }

@@ -55,6 +55,8 @@ spec:
                   - TenantPolicy
                   - AdmissionRule
                   - Mesh
+                  - ClusterAttributePolicy
+                  - ClusterAttributeSync
                   type: string
                 maxItems: 16
                 minItems: 1

@@ -101,6 +101,8 @@ spec:
                       - Collector
                       - RemoteAttributePolicy
                       - ExternalAttributeSync
+                      - ClusterAttributePolicy
+                      - ClusterAttributeSync
                       type: string
                     ownerName:
                       description: Its namespace/name.

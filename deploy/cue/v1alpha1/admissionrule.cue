@@ -17,7 +17,7 @@ import (
 		action?: "Deny" | "Warn" | "Audit"
 
 		// The kinds that the rule judges. AdmissionRule cannot be one.
-		kinds!: list.MaxItems(16) & [..."Pipeline" | "Collector" | "RemoteAttributePolicy" | "ExternalAttributeSync" | "CollectorDiscovery" | "PipelineDiscovery" | "TenantPolicy" | "AdmissionRule" | "Mesh"] & [_, ...]
+		kinds!: list.MaxItems(16) & [..."Pipeline" | "Collector" | "RemoteAttributePolicy" | "ExternalAttributeSync" | "CollectorDiscovery" | "PipelineDiscovery" | "TenantPolicy" | "AdmissionRule" | "Mesh" | "ClusterAttributePolicy" | "ClusterAttributeSync"] & [_, ...]
 
 		// In which namespaces the rule applies. Absent or empty means
 		// all.

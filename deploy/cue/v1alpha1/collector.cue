@@ -48,7 +48,7 @@ import (
 			key!: string
 
 			// The kind of the supplying object.
-			ownerKind!: "Collector" | "RemoteAttributePolicy" | "ExternalAttributeSync"
+			ownerKind!: "Collector" | "RemoteAttributePolicy" | "ExternalAttributeSync" | "ClusterAttributePolicy" | "ClusterAttributeSync"
 
 			// Its namespace/name.
 			ownerName!: string

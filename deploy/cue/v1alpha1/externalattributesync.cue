@@ -27,9 +27,30 @@ import (
 					[string]: string
 				}
 
-			// The field that holds the collector's ID.
+			// The field that holds the collector's ID, or with join the value
+			// of that attribute.
 			collectorIDField!: strings.MinRunes(
 						1)
+
+			// Finds a record's collectors by a local attribute, and not by
+			// their exact ID.
+			join?: {
+				// A local attribute, such as hostname, or collector.id.
+				attribute!: strings.MaxRunes(
+						200) & strings.MinRunes(
+						1)
+
+				// Compares without regard to case.
+				ignoreCase?: bool
+
+				// Compares only what stands before the first dot, unless the
+				// value is an IP address.
+				ignoreDomain?: bool
+			}
+
+			// Lets a dot in a field's name lead into an object or a list, as
+			// in site.slug or tags.0.name.
+			nestedFields?: bool
 
 			// A record that lacks one of these fields is skipped.
 			requiredKeys?: [...strings.MinRunes(
@@ -41,10 +62,11 @@ import (
 		schedule!: strings.MinRunes(
 				1)
 
-		// Which Collectors may get attributes.
+		// Which collectors may get attributes.
 		selector!: {
 			// Read the matchers as Fleet does: escapes are processed, and an
-			// expression must match the whole value.
+			// expression must match the whole value. The cluster-scoped
+			// kinds always do.
 			anchored?: bool
 
 			// Collectors that are selected whatever the matchers say.
@@ -59,10 +81,26 @@ import (
 
 		// Where the records come from.
 		source!: {
-			// An endpoint that answers with JSON.
+			// An endpoint that answers with JSON, NDJSON or CSV.
 			http?: {
+				// The character between the columns of CSV. The default is a
+				// comma.
+				delimiter?: strings.MaxRunes(
+						1)
+
+				// The format of an HTTP answer.
+				format?: "JSON" | "NDJSON" | "CSV"
+
 				// The request's method. No body is sent.
 				method?: "GET" | "POST"
+
+				// With paging Body, the field that holds the next page's URL. The
+				// default is next.
+				nextField?: strings.MaxRunes(
+						200)
+
+				// Where a page names the next.
+				paging?: "Link" | "Body"
 
 				// Keys joined by dots that lead to the array of records. Empty if
 				// the answer is the array.
@@ -76,8 +114,9 @@ import (
 			// Which of http and sql applies.
 			kind!: "HTTP" | "SQL"
 
-			// A Secret in this namespace. HTTP reads bearer-token, or
-			// username and password, and ca.crt; SQL reads dsn.
+			// A Secret in this namespace, or for a cluster-scoped sync in the
+			// controller's. HTTP reads bearer-token, or username and
+			// password, ca.crt and header-NAME; SQL reads dsn.
 			secretRef?: {
 				// The Secret's name.
 				name?: string
@@ -151,14 +190,17 @@ import (
 		// When the source was last asked.
 		lastSyncTime?: time.Time
 
+		// The fields that the mapping names, and that no record has.
+		missingFields?: [...string]
+
 		// The generation that this status describes.
 		observedGeneration?: int64 & int
 
 		// How many collectors have attributes from this sync.
 		ownedCount?: int32 & int
 
-		// The attributes of at most 1,000 of them. The cap does not limit
-		// the sync's effect.
+		// The attributes of at most 1,000 of them, or 10 for a
+		// cluster-scoped sync. The cap does not limit the sync's effect.
 		ownedKeys?: list.MaxItems(1000) & [...{
 			// Its attributes.
 			attributes?: [string]: string
@@ -167,11 +209,18 @@ import (
 			collectorID!: string
 		}]
 
-		// How many of them gave attributes to a selected Collector.
+		// How many of them gave attributes to a selected collector.
 		recordsApplied?: int32 & int
 
 		// How many records it gave.
 		recordsSeen?: int32 & int
+
+		// How many of them matched no selected collector.
+		recordsUnmatched?: int32 & int
+
+		// How many of them lacked the ID, a required field, or every
+		// mapped field.
+		recordsUnusable?: int32 & int
 
 		// The resource version of the Secret that the last fetch used.
 		secretVersion?: string

@@ -25,10 +25,11 @@ import (
 		// then the first name.
 		priority?: int32 & int
 
-		// Which Collectors get the attributes.
+		// Which collectors get the attributes.
 		selector!: {
 			// Read the matchers as Fleet does: escapes are processed, and an
-			// expression must match the whole value.
+			// expression must match the whole value. The cluster-scoped
+			// kinds always do.
 			anchored?: bool
 
 			// Collectors that are selected whatever the matchers say.
@@ -79,11 +80,12 @@ import (
 			type!: string
 		}]
 
-		// The first 1,000 selected IDs. The cap does not limit the
-		// policy's effect.
+		// The first 1,000 selected IDs, or the first 10 of a
+		// cluster-scoped policy. The cap does not limit the policy's
+		// effect.
 		matchedCollectorIDs?: list.MaxItems(1000) & [...string]
 
-		// How many Collectors are selected.
+		// How many collectors are selected.
 		matchedCount?: int32 & int
 
 		// The generation that this status describes.

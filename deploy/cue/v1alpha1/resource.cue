@@ -4,7 +4,7 @@ package v1alpha1
 
 // An object of any of the kinds.
 #Resource: {
-	kind: "Pipeline" | "Collector" | "RemoteAttributePolicy" | "ExternalAttributeSync" | "CollectorDiscovery" | "PipelineDiscovery" | "TenantPolicy" | "AdmissionRule" | "Mesh"
+	kind: "Pipeline" | "Collector" | "RemoteAttributePolicy" | "ExternalAttributeSync" | "CollectorDiscovery" | "PipelineDiscovery" | "TenantPolicy" | "AdmissionRule" | "Mesh" | "ClusterAttributePolicy" | "ClusterAttributeSync"
 	if kind == "Pipeline" {#Pipeline}
 	if kind == "Collector" {#Collector}
 	if kind == "RemoteAttributePolicy" {#RemoteAttributePolicy}
@@ -14,4 +14,6 @@ package v1alpha1
 	if kind == "TenantPolicy" {#TenantPolicy}
 	if kind == "AdmissionRule" {#AdmissionRule}
 	if kind == "Mesh" {#Mesh}
+	if kind == "ClusterAttributePolicy" {#ClusterAttributePolicy}
+	if kind == "ClusterAttributeSync" {#ClusterAttributeSync}
 }

@@ -106,6 +106,8 @@ spec:
                       - Collector
                       - RemoteAttributePolicy
                       - ExternalAttributeSync
+                      - ClusterAttributePolicy
+                      - ClusterAttributeSync
                       type: string
                     ownerName:
                       description: Its namespace/name.

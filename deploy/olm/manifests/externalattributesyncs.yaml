@@ -66,9 +66,35 @@ spec:
                     - message: field names must be 1 to 1024 characters
                       rule: self.all(k, size(self[k]) > 0 && size(self[k]) <= 1024)
                   collectorIDField:
-                    description: The field that holds the collector's ID.
+                    description: >-
+                      The field that holds the collector's ID, or with join the value of that
+                      attribute.
                     minLength: 1
                     type: string
+                  join:
+                    description: Finds a record's collectors by a local attribute, and not by their exact ID.
+                    properties:
+                      attribute:
+                        description: A local attribute, such as hostname, or collector.id.
+                        maxLength: 200
+                        minLength: 1
+                        type: string
+                      ignoreCase:
+                        description: Compares without regard to case.
+                        type: boolean
+                      ignoreDomain:
+                        description: >-
+                          Compares only what stands before the first dot, unless the value is an IP
+                          address.
+                        type: boolean
+                    required:
+                    - attribute
+                    type: object
+                  nestedFields:
+                    description: >-
+                      Lets a dot in a field's name lead into an object or a list, as in site.slug or
+                      tags.0.name.
+                    type: boolean
                   requiredKeys:
                     description: A record that lacks one of these fields is skipped.
                     items:
@@ -84,10 +110,10 @@ spec:
                 minLength: 1
                 type: string
               selector:
-                description: Which Collectors may get attributes.
+                description: Which collectors may get attributes.
                 properties:
                   anchored:
-                    description: "Read the matchers as Fleet does: escapes are processed, and an expression must match the whole value."
+                    description: "Read the matchers as Fleet does: escapes are processed, and an expression must match the whole value. The cluster-scoped kinds always do."
                     type: boolean
                   collectorIDs:
                     description: Collectors that are selected whatever the matchers say.
@@ -114,14 +140,35 @@ spec:
                 description: Where the records come from.
                 properties:
                   http:
-                    description: An endpoint that answers with JSON.
+                    description: An endpoint that answers with JSON, NDJSON or CSV.
                     properties:
+                      delimiter:
+                        description: The character between the columns of CSV. The default is a comma.
+                        maxLength: 1
+                        type: string
+                      format:
+                        description: The format of an HTTP answer.
+                        enum:
+                        - JSON
+                        - NDJSON
+                        - CSV
+                        type: string
                       method:
                         default: GET
                         description: The request's method. No body is sent.
                         enum:
                         - GET
                         - POST
+                        type: string
+                      nextField:
+                        description: With paging Body, the field that holds the next page's URL. The default is next.
+                        maxLength: 200
+                        type: string
+                      paging:
+                        description: Where a page names the next.
+                        enum:
+                        - Link
+                        - Body
                         type: string
                       recordsPath:
                         description: >-
@@ -143,8 +190,9 @@ spec:
                     type: string
                   secretRef:
                     description: >-
-                      A Secret in this namespace. HTTP reads bearer-token, or username and password,
-                      and ca.crt; SQL reads dsn.
+                      A Secret in this namespace, or for a cluster-scoped sync in the controller's.
+                      HTTP reads bearer-token, or username and password, ca.crt and header-NAME; SQL
+                      reads dsn.
                     properties:
                       name:
                         description: The Secret's name.
@@ -254,6 +302,11 @@ spec:
                 description: When the source was last asked.
                 format: date-time
                 type: string
+              missingFields:
+                description: The fields that the mapping names, and that no record has.
+                items:
+                  type: string
+                type: array
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -264,8 +317,8 @@ spec:
                 type: integer
               ownedKeys:
                 description: >-
-                  The attributes of at most 1,000 of them. The cap does not limit the sync's
-                  effect.
+                  The attributes of at most 1,000 of them, or 10 for a cluster-scoped sync. The
+                  cap does not limit the sync's effect.
                 items:
                   description: What a sync gives to one collector.
                   properties:
@@ -283,11 +336,19 @@ spec:
                 maxItems: 1000
                 type: array
               recordsApplied:
-                description: How many of them gave attributes to a selected Collector.
+                description: How many of them gave attributes to a selected collector.
                 format: int32
                 type: integer
               recordsSeen:
                 description: How many records it gave.
+                format: int32
+                type: integer
+              recordsUnmatched:
+                description: How many of them matched no selected collector.
+                format: int32
+                type: integer
+              recordsUnusable:
+                description: How many of them lacked the ID, a required field, or every mapped field.
                 format: int32
                 type: integer
               secretVersion:

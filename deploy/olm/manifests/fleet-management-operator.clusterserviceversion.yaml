@@ -10,6 +10,16 @@ spec:
       kind: AdmissionRule
       name: admissionrules.fleetmanagement.grafana.com
       version: v1alpha1
+    - description: Remote attributes for the whole fleet, with no object for each collector.
+      kind: ClusterAttributePolicy
+      name: clusterattributepolicies.fleetmanagement.grafana.com
+      version: v1alpha1
+    - description: >-
+        Remote attributes from an outside source for the whole fleet, with no object
+        for each collector.
+      kind: ClusterAttributeSync
+      name: clusterattributesyncs.fleetmanagement.grafana.com
+      version: v1alpha1
     - description: Imports Fleet's collectors as Collector objects.
       kind: CollectorDiscovery
       name: collectordiscoveries.fleetmanagement.grafana.com
@@ -195,6 +205,48 @@ spec:
           - securitycontextconstraints
           verbs:
           - use
+        - apiGroups:
+          - fleetmanagement.grafana.com
+          resources:
+          - clusterattributepolicies
+          verbs:
+          - get
+          - list
+          - watch
+        - apiGroups:
+          - fleetmanagement.grafana.com
+          resources:
+          - clusterattributepolicies/status
+          verbs:
+          - patch
+          - update
+        - apiGroups:
+          - fleetmanagement.grafana.com
+          resources:
+          - clusterattributepolicies
+          verbs:
+          - patch
+        - apiGroups:
+          - fleetmanagement.grafana.com
+          resources:
+          - clusterattributesyncs
+          verbs:
+          - get
+          - list
+          - watch
+        - apiGroups:
+          - fleetmanagement.grafana.com
+          resources:
+          - clusterattributesyncs/status
+          verbs:
+          - patch
+          - update
+        - apiGroups:
+          - fleetmanagement.grafana.com
+          resources:
+          - clusterattributesyncs
+          verbs:
+          - patch
         - apiGroups:
           - events.k8s.io
           resources:
@@ -429,12 +481,14 @@ spec:
                 - --enable-collector-controller=true
                 - --enable-policy-controller=true
                 - --enable-external-sync-controller=true
+                - --enable-cluster-attributes
                 - --enable-collector-discovery-controller=true
                 - --enable-pipeline-discovery-controller=true
                 - --controller-policy-max-concurrent=4
                 - --controller-sync-max-concurrent=4
                 - --controller-discovery-max-concurrent=1
                 - --controller-pipeline-discovery-max-concurrent=1
+                - --source-max-cells=2000000
                 - --controller-sync-target-rate=0
                 - --controller-sync-target-burst=4
                 command:
@@ -637,6 +691,13 @@ spec:
           - create
           - patch
           - delete
+        - apiGroups:
+          - ""
+          resources:
+          - secrets
+          verbs:
+          - list
+          - watch
         serviceAccountName: fleet-management-operator
     strategy: deployment
   installModes:
@@ -1019,6 +1080,86 @@ spec:
     timeoutSeconds: 5
     type: ValidatingAdmissionWebhook
     webhookPath: /validate-fleetmanagement-grafana-com-v1alpha1-tenantpolicy
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: fleet-management-operator-webhook
+    failurePolicy: Fail
+    generateName: vclusterattributepolicy.kb.io
+    rules:
+    - apiGroups:
+      - fleetmanagement.grafana.com
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      resources:
+      - clusterattributepolicies
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 5
+    type: ValidatingAdmissionWebhook
+    webhookPath: /validate-fleetmanagement-grafana-com-v1alpha1-clusterattributepolicy
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: fleet-management-operator-webhook
+    failurePolicy: Fail
+    generateName: update.vclusterattributepolicy.kb.io
+    rules:
+    - apiGroups:
+      - fleetmanagement.grafana.com
+      apiVersions:
+      - v1alpha1
+      operations:
+      - UPDATE
+      resources:
+      - clusterattributepolicies
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 5
+    type: ValidatingAdmissionWebhook
+    webhookPath: /validate-fleetmanagement-grafana-com-v1alpha1-clusterattributepolicy
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: fleet-management-operator-webhook
+    failurePolicy: Fail
+    generateName: vclusterattributesync.kb.io
+    rules:
+    - apiGroups:
+      - fleetmanagement.grafana.com
+      apiVersions:
+      - v1alpha1
+      operations:
+      - CREATE
+      resources:
+      - clusterattributesyncs
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 5
+    type: ValidatingAdmissionWebhook
+    webhookPath: /validate-fleetmanagement-grafana-com-v1alpha1-clusterattributesync
+  - admissionReviewVersions:
+    - v1
+    containerPort: 443
+    deploymentName: fleet-management-operator-webhook
+    failurePolicy: Fail
+    generateName: update.vclusterattributesync.kb.io
+    rules:
+    - apiGroups:
+      - fleetmanagement.grafana.com
+      apiVersions:
+      - v1alpha1
+      operations:
+      - UPDATE
+      resources:
+      - clusterattributesyncs
+    sideEffects: None
+    targetPort: 9443
+    timeoutSeconds: 5
+    type: ValidatingAdmissionWebhook
+    webhookPath: /validate-fleetmanagement-grafana-com-v1alpha1-clusterattributesync
   - admissionReviewVersions:
     - v1
     containerPort: 443

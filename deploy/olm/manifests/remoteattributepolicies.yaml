@@ -60,10 +60,10 @@ spec:
                 format: int32
                 type: integer
               selector:
-                description: Which Collectors get the attributes.
+                description: Which collectors get the attributes.
                 properties:
                   anchored:
-                    description: "Read the matchers as Fleet does: escapes are processed, and an expression must match the whole value."
+                    description: "Read the matchers as Fleet does: escapes are processed, and an expression must match the whole value. The cluster-scoped kinds always do."
                     type: boolean
                   collectorIDs:
                     description: Collectors that are selected whatever the matchers say.
@@ -147,13 +147,15 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               matchedCollectorIDs:
-                description: The first 1,000 selected IDs. The cap does not limit the policy's effect.
+                description: >-
+                  The first 1,000 selected IDs, or the first 10 of a cluster-scoped policy. The
+                  cap does not limit the policy's effect.
                 items:
                   type: string
                 maxItems: 1000
                 type: array
               matchedCount:
-                description: How many Collectors are selected.
+                description: How many collectors are selected.
                 format: int32
                 type: integer
               observedGeneration:

@@ -37,7 +37,9 @@ async fn each_limit_of_lint_holds_at_its_value_and_refuses_beyond() {
 
 #[tokio::test]
 async fn each_limit_of_a_source_holds_at_its_value_and_refuses_beyond() {
-    let (world, database) = (Setup::quick().with_attributes().start().await, Database::postgres().await);
+    // On a busy machine the rows must run into their own limit, and not into that of time.
+    let setup = Setup::quick().with_attributes().set("extraArgs", json!(["--source-timeout=5m"]));
+    let (world, database) = (setup.start().await, Database::postgres().await);
     hosts(&world, &["a"]).await;
     let dsn =
         format!("host=127.0.0.1 port={} user=cmdb password='{}'", database.port, fleet_harness::databases::PASSWORD);

@@ -43,7 +43,7 @@ pub(super) fn theme(random: &mut Rng) -> Vec<Step> {
 
 impl World {
     /// The key and the value that a cluster-scoped object has for a collector.
-    fn offer(&self, life: &Life, id: Name) -> Option<(Name, Name)> {
+    fn offer(&self, life: &Life, id: &str) -> Option<(Name, Name)> {
         let env = self.fleet.stack().collectors.get(id)?.local_attributes.get("env")?;
         match life.spec() {
             Spec::ClusterPolicy(policy, _) if *policy.env == **env => Some((policy.key, policy.value)),
@@ -53,7 +53,7 @@ impl World {
     }
 
     /// What the overridable ones or the others give a collector: for each key its value, and its supplier's UID.
-    pub(super) fn wanted_by_cluster(&self, id: Name, overridable: bool) -> BTreeMap<Name, (Name, String)> {
+    pub(super) fn wanted_by_cluster(&self, id: &str, overridable: bool) -> BTreeMap<Name, (Name, String)> {
         let is_among = |life: &Life| life.spec().terms().is_some_and(|terms| terms.overridable == overridable);
         let mut suppliers: Vec<_> = self.ledger.lives.present().filter(|(_, life)| is_among(life)).collect();
         // The weakest goes in first.
@@ -106,11 +106,12 @@ impl World {
         if !self.process.as_ref().is_some_and(|process| process.follows_newcomers) {
             return;
         }
+        let began = self.now.instant;
         self.exchange(
             |world| world.fleet.shown(world.now).map(|stack| stack.collectors.values().cloned().collect()),
-            |process, page, now| {
+            move |process, page, now| {
                 if let Ok(page) = page {
-                    process.attributes.take(Event::Done(Done::Latest(page)), &process.common, now);
+                    process.attributes.take(Event::Done(Done::Latest(began, page)), &process.common, now);
                 }
             },
         );

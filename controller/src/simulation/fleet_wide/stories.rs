@@ -169,3 +169,19 @@ fn a_pipeline_waits_until_the_collectors_that_are_half_written_are_whole_even_af
         assert_eq!(world.says(Kind::Pipeline, "a"), "Synced");
     }
 }
+
+#[test]
+fn a_page_of_newcomers_that_is_behind_a_write_loses_no_claim() {
+    for seed in 0..60 {
+        let mut world = play(Setup { seed, ..Setup::default() }, &[Populate(Kind::Collector), Settle]);
+        for step in [policy("zone", "red", FIRM), Leave("d"), Register("d", "prod"), FindNewcomers, Delete(POLICY, "x")]
+        {
+            world.begin(step);
+            world.follow_wishes();
+            world.pass(Duration::from_millis(20) * (seed as u32 % 15 + 5));
+        }
+        world.play(&[Settle]);
+
+        assert_eq!(world.attribute("d", "zone"), None);
+    }
+}

@@ -161,6 +161,7 @@ impl World {
 
     fn start_collector(&mut self, env: &str) {
         self.judge.started += 1;
+        self.ledger.has_newcomers = true;
         let id = format!("p{:02}", self.judge.started);
         let local_attributes = one_attribute("env", env);
         let collector = RemoteCollector { id: id.as_str().into(), local_attributes, ..Default::default() };
@@ -181,6 +182,9 @@ impl World {
         if how == RolloutStep::Silence {
             self.agents.silent.insert(victim.id.to_string());
             return;
+        }
+        if how == RolloutStep::Vanish {
+            self.ledger.account(&victim.id).ours.clear();
         }
         let collectors = &mut self.fleet.change(self.now).collectors;
         match how {
