@@ -53,7 +53,13 @@ pub(super) fn is_asked(value: &str, spent: &str, generation: i64) -> bool {
     value != spent && value.split('/').next().is_some_and(|named| named.parse() == Ok(generation))
 }
 
-/// The value that approves the step at `place`.
-pub(super) fn approval(generation: i64, place: usize) -> String {
-    format!("{generation}/{}", place + 1)
+/// The same for an approval of the step at `place`.
+pub(super) fn is_approved(value: &str, spent: &str, generation: i64, place: usize) -> bool {
+    is_asked(value, spent, generation) && value.split('/').nth(1).is_some_and(|step| step.parse() == Ok(place + 1))
+}
+
+/// A value that would approve the step at `place`.
+pub(super) fn approval(spent: &str, generation: i64, place: usize) -> String {
+    let plain = format!("{generation}/{}", place + 1);
+    if plain == spent { format!("{plain}/again") } else { plain }
 }

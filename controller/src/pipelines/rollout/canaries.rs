@@ -80,8 +80,10 @@ impl Canary {
 pub(super) struct Count {
     pub(super) all: usize,
     pub(super) loaded: usize,
-    /// Whether one that gets the new version has loaded it.
+    /// Whether one that is still running gets the new version, and has loaded it.
     pub(super) has_proof: bool,
+    /// The latest check-in of such a one, by Fleet's clock.
+    pub(super) last_proof: Option<Timestamp>,
     pub(super) failures: Figures,
     /// Those that are running and have not reported.
     pub(super) awaited: usize,
@@ -193,7 +195,10 @@ impl Canaries {
             match &canary.load {
                 Load::Applied => {
                     count.loaded += 1;
-                    count.has_proof |= canary.gets_new;
+                    if canary.gets_new && !canary.has_left() {
+                        count.has_proof = true;
+                        count.last_proof = count.last_proof.max(canary.last_seen);
+                    }
                 }
                 Load::Failed(error) => count.failures.add_failure(id, error),
                 Load::Unknown => {

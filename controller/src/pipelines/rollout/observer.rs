@@ -42,7 +42,7 @@ pub(super) struct Observer {
     blind: Option<String>,
     /// When the canaries were last read, unless something has come between.
     last_read: Option<Instant>,
-    /// For how long they have been watched since they were moved.
+    /// For how long they have been watched since they were moved, or since nothing was awaited of them.
     waited: Duration,
 }
 
@@ -72,6 +72,11 @@ impl Observer {
     /// How long the canaries have had to report; `None` if what is known of them is not current.
     pub(super) fn waited(&self) -> Option<Duration> {
         self.last_read.map(|_| self.waited)
+    }
+
+    /// Time in which nothing is awaited of the canaries does not count against them.
+    pub(super) fn restart_deadline(&mut self) {
+        self.waited = Duration::ZERO;
     }
 
     /// No step passes, and no deadline runs, until the canaries are read again.

@@ -61,7 +61,8 @@ impl Progress {
         let rolling = |words: String| Reason::RollingOut.waiting(words);
         let (phase, step, setback) = match (&record.phase, note) {
             (Phase::Step { place, .. }, Note::AwaitingApproval) => {
-                let approve = command(record, keys::ROLLOUT_APPROVE, &approval(reader.generation, *place));
+                let value = approval(&record.spent.approve, reader.generation, *place);
+                let approve = command(record, keys::ROLLOUT_APPROVE, &value);
                 let words = format!("step {} has passed; approve it with: {approve}", place + 1);
                 (RolloutPhase::AwaitingApproval, place + 1, Reason::AwaitingApproval.waiting(words))
             }

@@ -141,6 +141,7 @@ impl Rollouts {
                 view,
                 is_calling,
                 saved: entry.saving.saved(),
+                cannot_save: entry.saving.failure().is_some(),
             });
             // An edit during a rollout starts a new attempt, whose canary may read other attributes.
             let must_wait = owner.object().is_some_and(|object| readings.allows(object, ownership.index).is_err());

@@ -28,7 +28,7 @@ use crate::{
         index::Index,
         object::PipelineObject,
         request::{Answer, Request},
-        wish::{RolloutWish, approval},
+        wish::{RolloutWish, is_approved},
     },
     reason::Reason,
     reconcile::{Attempts, Closed, Purpose},
@@ -55,6 +55,8 @@ pub(super) struct Case<'a> {
     pub(super) is_calling: bool,
     /// The record, as far as it is known to be stored.
     pub(super) saved: Option<&'a Record>,
+    /// Whether the last try to store it has failed.
+    pub(super) cannot_save: bool,
 }
 
 #[derive(Debug)]
@@ -188,10 +190,17 @@ impl Rollout {
         if let Err(Closed { until, .. }) = case.view.gate(purpose, &self.attempts) {
             return Plan { wake: until, ..Plan::default() };
         }
-        if ask.is_write() && !case.saved.is_some_and(|saved| saved.covers(&self.record)) {
+        let is_covered = case.saved.is_some_and(|saved| saved.covers(&self.record));
+        if ask.is_write() && !is_covered && !self.is_emergency(case) {
             return Plan::default();
         }
         Plan { call: Some((ask, purpose)), ..Plan::default() }
+    }
+
+    /// Switching off and deleting are how people stop harm, so a record that cannot be stored does not hold them up.
+    fn is_emergency(&self, case: Case<'_>) -> bool {
+        let is_withdrawn = case.owner.takes_all() || case.owner.is_switched_off();
+        case.cannot_save && is_withdrawn && self.record.phase != Phase::Ending(Outcome::Promoted)
     }
 
     fn defend(&mut self, object: &PipelineObject, case: Case<'_>) -> Plan {
@@ -250,9 +259,10 @@ impl Rollout {
             self.observer.stop_clock();
         }
 
-        let is_approved = wish.decisions.approve == approval(object.meta.generation, place);
+        let spent = &self.record.spent.approve;
+        let is_approved = is_approved(&wish.decisions.approve, spent, object.meta.generation, place);
         let terms = Terms { schedule, place, moved_at, has_checks: !wish.checks.is_empty(), is_approved };
-        let finding = self.trial.judge(&terms, &self.observer, now);
+        let finding = self.trial.judge(&terms, &mut self.observer, now);
         let needs_canaries = finding == Finding::Pick;
         let mut plan = self.follow(finding, &terms, object, wish, case)?;
 
@@ -450,6 +460,12 @@ impl Rollout {
         let was_needed = count.left > 0 || !count.has_proof;
         self.trial.has_replaced = is_replacement && was_needed;
         self.trial.is_moving = true;
+        // With no canary left that runs the new version, the hold so far has shown nothing.
+        if let Phase::Step { moved_at, .. } = &mut self.record.phase
+            && !count.has_proof
+        {
+            *moved_at = None;
+        }
         self.traces.moves.set(idle, picks);
         self.record.has_begun = true;
     }

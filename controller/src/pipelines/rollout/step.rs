@@ -52,6 +52,8 @@ pub(super) struct Trial {
     pub(super) lacks_candidates: bool,
     /// Those that leave are replaced once. More than that looks like the new version's doing.
     pub(super) has_replaced: bool,
+    /// The last check-in with the new version that was seen during the hold.
+    seen_in_hold: Option<Timestamp>,
     checks: Checks,
     has_seen_approval: bool,
 }
@@ -61,11 +63,11 @@ fn fail(terms: &Terms<'_>, why: String, error: String) -> Finding {
 }
 
 impl Trial {
-    pub(super) fn judge(&mut self, terms: &Terms<'_>, observer: &Observer, now: Now) -> Finding {
+    pub(super) fn judge(&mut self, terms: &Terms<'_>, observer: &mut Observer, now: Now) -> Finding {
         if let Checks::Failed(name) = &self.checks {
             return fail(terms, format!("the check {name} had no result"), String::new());
         }
-        match self.judge_canaries(terms, observer).or_else(|| hold(terms, now)) {
+        match self.judge_canaries(terms, observer).or_else(|| self.judge_hold(terms, observer, now)) {
             Some(finding) => {
                 self.doubt_checks();
                 finding
@@ -102,6 +104,25 @@ impl Trial {
             return None;
         }
         Some(if waited < terms.schedule.deadline { awaiting() } else { silence(terms, &count) })
+    }
+
+    /// `None` once the hold is over and a canary has outlived it. One that dies keeps its last report in Fleet.
+    fn judge_hold(&mut self, terms: &Terms<'_>, observer: &mut Observer, now: Now) -> Option<Finding> {
+        let last_proof = observer.canaries.count().last_proof;
+        if let Some(holding) = hold(terms, now) {
+            self.seen_in_hold = last_proof;
+            observer.restart_deadline();
+            return Some(holding);
+        }
+        if last_proof > self.seen_in_hold {
+            self.seen_in_hold = None;
+            observer.restart_deadline();
+            return None;
+        }
+        if observer.waited() < Some(terms.schedule.deadline) {
+            return Some(Finding::Wait("waiting for a canary to check in after the hold".into(), None));
+        }
+        Some(fail(terms, "its canaries loaded the new version, and then all went silent".into(), String::new()))
     }
 
     fn conclude(&mut self, terms: &Terms<'_>, now: Instant) -> Finding {
@@ -159,7 +180,7 @@ fn failure(terms: &Terms<'_>, count: &Count) -> Finding {
 
 fn silence(terms: &Terms<'_>, count: &Count) -> Finding {
     let Some(sample) = &count.silent_sample else {
-        return fail(terms, "no collector had loaded the new version by the deadline".into(), String::new());
+        return fail(terms, "no running collector had the new version by the deadline".into(), String::new());
     };
     let share = format!("{} of {}", count.awaited + count.left_unheard, counted(count.all, "marked collector"));
     fail(terms, format!("{share} had not reported by the deadline, such as {sample}"), String::new())

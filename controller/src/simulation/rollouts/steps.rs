@@ -213,8 +213,8 @@ impl World {
     pub(super) fn decide_on(&mut self, name: Name, decision: Name) {
         let key = step::key(name);
         let Some(mut object) = self.cluster.get(Kind::Pipeline, &key).cloned() else { return };
-        let suffix = if decision == "approve" { 1 } else { self.trace.len() };
-        let value = format!("{}/{suffix}", object["metadata"]["generation"]);
+        let step = if decision == "approve" { "/1" } else { "" };
+        let value = format!("{}{step}/{}", object["metadata"]["generation"], self.trace.len());
         object["metadata"]["annotations"][format!("fleetmanagement.grafana.com/rollout-{decision}")] = json!(value);
         self.cluster.store(Kind::Pipeline, &key, object);
         self.ledger.has_cause = true;

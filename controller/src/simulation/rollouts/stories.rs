@@ -10,6 +10,7 @@ use super::steps::{
     RolloutStep::{self, *},
 };
 use crate::simulation::{
+    fleet::one_attribute,
     step::{self, Failure, Name, REFUSED, Step},
     world::{Setup, World},
 };
@@ -34,6 +35,17 @@ impl World {
             .map(|ready| &ready["message"])
             .and_then(Value::as_str)
             .unwrap()
+    }
+
+    #[track_caller]
+    fn until_it_says(&mut self, words: &str) {
+        for _ in 0..600 {
+            if self.message().contains(words) {
+                return;
+            }
+            self.play(&[Step::Wait(100)]);
+        }
+        panic!("for a minute it has not said {words:?}, and says: {}", self.message());
     }
 
     fn marked(&self) -> Vec<String> {
@@ -81,7 +93,7 @@ fn a_good_version_goes_out_in_the_order_that_leaves_no_gap() {
 
     world.then(Apply("r", Rolled::of("v2")), 25);
     let first = world.marked();
-    world.play(&[Step::Wait(15 * SECOND)]);
+    world.play(&[Step::Wait(25 * SECOND)]);
     let second = world.marked();
     world.play(&[Step::Wait(60 * SECOND)]);
 
@@ -147,6 +159,64 @@ fn an_approval_counts_only_for_the_generation_that_it_names() {
 
     world.then(Decide("r", "approve"), 60);
     assert_eq!((world.state(), world.stable_text()), ("Synced", "v3 { }\n"));
+}
+
+fn awaiting_approval() -> World {
+    let mut world = running();
+    world.then(Apply("r", Rolled { needs_approval: true, ..Rolled::of("v2") }), 600);
+    assert_eq!(world.state(), "AwaitingApproval");
+    world
+}
+
+#[test]
+fn an_approval_does_not_outlast_a_rollback() {
+    let mut world = awaiting_approval();
+    world.then(Decide("r", "approve"), 5);
+    world.then(Decide("r", "abort"), 30);
+
+    world.then(Decide("r", "retry"), 200);
+    assert_eq!((world.state(), world.marked().len()), ("AwaitingApproval", 1));
+
+    world.then(Decide("r", "approve"), 60);
+    assert_eq!((world.state(), world.stable_text()), ("Synced", "v2 { }\n"));
+}
+
+#[test]
+fn a_long_wait_for_approval_does_not_use_up_the_deadline() {
+    let mut world = awaiting_approval();
+    let canary = world.marked().remove(0);
+
+    // It has to report anew when the new version reaches it again.
+    for env in ["test", "prod"] {
+        world.judge.have_collectors_changed = true;
+        let collector = world.fleet.change(world.now).collectors.get_mut(&canary).unwrap();
+        collector.local_attributes = one_attribute("env", env);
+        world.play(&[Step::Wait(11 * SECOND)]);
+    }
+    world.play(&[Step::Wait(100 * SECOND)]);
+
+    assert_eq!(world.state(), "AwaitingApproval", "{}", world.message());
+}
+
+#[test]
+fn a_version_whose_canaries_all_go_silent_in_the_hold_is_rolled_back() {
+    let mut world = rolling("v2", 5);
+    world.until_it_says("holding until");
+
+    world.then(Silence, 120);
+
+    assert!(world.state() == "RolledBack" && world.message().contains("all went silent"), "{}", world.message());
+}
+
+#[test]
+fn a_canary_that_replaces_the_only_one_gets_a_whole_hold_and_has_to_stay() {
+    let mut world = awaiting_approval();
+
+    world.then(Churn, 0);
+    world.until_it_says("holding until");
+
+    world.then(Churn, 120);
+    assert!(world.state() == "RolledBack" && world.message().contains("no running collector"), "{}", world.message());
 }
 
 #[test]
@@ -218,6 +288,19 @@ fn switching_off_and_deleting_act_at_once_on_both() {
 
         assert_eq!(served(&world), 0, "{step:?}\n{}", world.trace.join("\n"));
         world.play(&[Step::Rest]);
+    }
+}
+
+#[test]
+fn switching_off_and_deleting_do_not_wait_for_a_record_that_cannot_be_stored() {
+    for step in [Switch("r", false), Delete("r")] {
+        let mut world = running();
+        world.play(&[Step::ClusterFails(100)]);
+        world.then(Apply("r", Rolled::of("v2")), 5);
+
+        world.then(step, 4);
+
+        assert!(world.fleet.stack().pipelines.get("r").is_none_or(|stable| !stable.enabled), "{step:?}");
     }
 }
 
