@@ -74,7 +74,7 @@ controllers:
     sourceTargetBurst: 4
     # -- Loopback, link-local or private ranges that sources may use.
     allowCIDRs: []
-    # -- The most values that all syncs together may map.
+    # -- The most IDs and values that all syncs together may map.
     maxCells: 2000000
   clusterAttributes:
     # -- Apply ClusterAttributePolicies and ClusterAttributeSyncs. They need no other switch, and take the limits on sources from `externalAttributeSync`. This lets the controller read the Secrets of its own namespace.

@@ -12,9 +12,9 @@ use super::{
     collector::Assignment,
     collectors::{Collectors, Surroundings},
     history::Unmet,
-    layers::{Layers, Supplier},
+    layers::{Layers, Stage, Supplier},
     reach::{Reach, Survey, drifted, pending, skipped},
-    resolve::{Offer, Say, offers_for},
+    resolve::{Offer, Resolution, Say, offers_for},
     selector::Subject,
     usage::Usage,
 };
@@ -128,6 +128,7 @@ fn unmet_by(case: &Case<'_, '_>, found: &Assessment<'_>) -> BTreeMap<Supplier, S
             for (ours, why) in &resolution.skipped {
                 unmet.insert(supplier(ours), skipped(case.id, ours, why));
             }
+            unmet.extend(held_back(case, resolution));
             let is_changing = |key| resolution.ops.iter().any(|op| op.key() == key);
             waiting.extend(resolution.assignments.iter().filter(|ours| is_changing(&ours.key)).map(supplier));
             let claims = case.record().into_iter().flat_map(Record::claims);
@@ -148,4 +149,30 @@ fn unmet_by(case: &Case<'_, '_>, found: &Assessment<'_>) -> BTreeMap<Supplier, S
     unmet.extend(waiting.into_iter().map(|supplier| (supplier, pending(case.id, found))));
     unmet.retain(|(kind, _), _| kind.is_fleet_wide());
     unmet
+}
+
+/// The suppliers whose values wait behind a key that is held. One that a sync has won is no other's to wait for.
+fn held_back(case: &Case<'_, '_>, resolution: &Resolution) -> Vec<(Supplier, Setback)> {
+    let mut waiting = Vec::new();
+    let (Some(layers), Some(remote)) = (case.objects.fleet_wide(), case.view.listing.items.get(case.id)) else {
+        return waiting;
+    };
+    for ours in resolution.assignments.iter().filter(|ours| resolution.held.contains(&ours.key)) {
+        let offers = offers_for(case.objects, Say::Silent, remote, &[]);
+        let wanted = offers.into_iter().find_map(|offer| match offer {
+            Offer::Value(wanted) if wanted.key == ours.key => Some(wanted),
+            _ => None,
+        });
+        let Some(wanted) = wanted.filter(|wanted| wanted.value != ours.value) else { continue };
+        let why = if layers.stage(ours.kind, &ours.owner) == Stage::Held {
+            format!("the deletion of {} is decided", ours.owner)
+        } else if (wanted.kind, &wanted.owner) == (ours.kind, &ours.owner) {
+            "every sync that maps it has an answer".into()
+        } else {
+            continue;
+        };
+        let message = format!("{} keeps its value on {} until {why}", ours.key, case.id);
+        waiting.push(((wanted.kind, wanted.owner), Reason::Applying.waiting(message)));
+    }
+    waiting
 }

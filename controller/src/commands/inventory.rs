@@ -1,11 +1,11 @@
 //! Reads the cluster's objects once, into the forms that the reconcilers plan from.
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use fleet_shared::{
     conditions,
     matchers::{Matcher, Reading},
     resources::{
-        ClusterAttributePolicySpec, ClusterAttributeSyncSpec, ClusterTerms, DeletionPolicy,
+        ClusterAttributePolicySpec, ClusterAttributeSyncSpec, ClusterTerms, DeletionPolicy, ExternalAttributeSyncSpec,
         ExternalAttributeSyncStatus, Kind, OwnerKind, RemoteAttributePolicyStatus,
     },
     watch::{Key, Stored},
@@ -29,6 +29,7 @@ use crate::{
     },
     reason::Reason,
     settings::Options,
+    sources::Sources,
 };
 
 /// The kinds that have a say in attributes.
@@ -57,6 +58,8 @@ pub(super) struct Inventory {
     pub(super) stored: AttributeObjects,
     /// Those of them that are being deleted, each with its own deletion policy.
     pub(super) leaving: Vec<(Supplier, Option<DeletionPolicy>)>,
+    /// The syncs whose status has no whole result for their spec.
+    pub(super) unfetched: Vec<(Key, ExternalAttributeSyncSpec)>,
     pub(super) obstacles: Vec<Obstacle>,
     /// What there is no telling about.
     pub(super) notes: Vec<String>,
@@ -95,6 +98,18 @@ impl Inventory {
             }
         }
         Ok(inventory)
+    }
+
+    /// Gives the syncs that lack them their records.
+    pub(super) async fn fetch(&mut self, sources: &Sources) -> Result<()> {
+        for (key, spec) in std::mem::take(&mut self.unfetched) {
+            let harvest =
+                sources.fetch_once(&key, &spec, None).await.map_err(|why| anyhow!("the sync {key}: {why}"))?;
+            if let Some(sync) = self.attributes.layers_mut(&key).syncs.get_mut(&key.name) {
+                sync.take_records(harvest.records);
+            }
+        }
+        Ok(())
     }
 
     fn add_stored(&mut self, kind: Kind, key: &Key, document: &impl Document) {
@@ -160,9 +175,7 @@ impl Inventory {
             return Some(None);
         }
         if sync.records.is_none() || !conditions::is_ready(&status.conditions, meta.generation) {
-            self.notes.push(format!(
-                "the sync {key} is not fetched here, and its status has no whole result for this spec; its keys may change"
-            ));
+            self.unfetched.push((key.clone(), spec.sync));
         }
         let fault = sync.selector.matchers.clone().err();
         self.attributes.layers_mut(key).syncs.insert(key.name.clone(), sync);

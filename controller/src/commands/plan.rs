@@ -27,6 +27,7 @@ use crate::{
         compare,
         plan::{Objects, strays},
     },
+    sources::Sources,
 };
 
 pub(super) async fn run(arguments: &PlanOptions, flags: &Flags, fleet: &Fleet) -> Result<Output> {
@@ -48,9 +49,19 @@ pub(super) async fn run(arguments: &PlanOptions, flags: &Flags, fleet: &Fleet) -
         list::<RemotePipeline>(fleet),
         list::<RemoteCollector>(fleet),
     )?;
+    if arguments.fetch {
+        let sources = Sources::new(&cluster.client, &flags.sources, 1).in_namespace(&flags.own_namespace(&cluster));
+        inventory.fetch(&sources).await?;
+    }
     let mut objects = mem::take(&mut inventory.pipelines);
     let mut obstacles = mem::take(&mut inventory.obstacles);
     let mut notes = mem::take(&mut inventory.notes);
+    for (key, _) in &inventory.unfetched {
+        notes.push(format!(
+            "the sync {key} is not fetched here, and its status has no whole result for this spec; \
+             its keys may change, which --fetch would show"
+        ));
+    }
     let of_objects = objects.values().filter_map(|object| object.reads.clone());
     let all = of_objects.chain(pipelines.values().filter_map(|pipeline| Reads::of(pipeline))).collect();
     let readers = on.enable_pipeline_controller.then_some(Readers { revision: 0, all });

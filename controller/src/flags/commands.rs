@@ -34,6 +34,9 @@ pub struct PlanOptions {
     /// Count objects that are not in the files as deleted, except those that a discovery made
     #[arg(long)]
     pub(crate) prune: bool,
+    /// Fetch the syncs whose status has no whole result, with their Secrets from the cluster
+    #[arg(long)]
+    pub(crate) fetch: bool,
     /// How to print the plan
     #[arg(long, default_value = "text")]
     pub(crate) format: Format,

@@ -26,7 +26,7 @@ pub struct SourceFlags {
     /// How long one fetch, or one page of it, may take
     #[arg(long, global = true, default_value = "30s", value_parser = fleet_shared::duration::parse, value_name = "DURATION")]
     source_timeout: Duration,
-    /// The most values that all syncs together may map
+    /// The most IDs and values that all syncs together may map
     #[arg(long, global = true, default_value_t = 2_000_000, value_name = "COUNT")]
     source_max_cells: usize,
     /// Fetches a second from one host or database; 0 is unlimited

@@ -35,7 +35,7 @@ pub struct Harvest {
     pub clear_text: bool,
     /// The fields that the mapping names, and that no record has.
     pub missing_fields: Vec<String>,
-    /// How many values were mapped.
+    /// How many IDs and values were mapped.
     pub cells: usize,
 }
 
@@ -87,12 +87,14 @@ impl<'a> Mapper<'a> {
                 None => attributes.push((key.clone(), Text::from(&*value))),
             }
         }
-        if self.harvest.cells > self.most_cells {
-            return Err(over_budget(self.most_cells));
-        }
         if !attributes.is_empty() {
             let record = self.harvest.records.entry(Text::from(&*id)).or_default();
+            // An ID takes more memory than a value, which others often share.
+            self.harvest.cells += usize::from(record.count == 0);
             *record = Record { attributes: attributes.into_iter().collect(), count: record.count + 1 };
+        }
+        if self.harvest.cells > self.most_cells {
+            return Err(over_budget(self.most_cells));
         }
         Ok(())
     }

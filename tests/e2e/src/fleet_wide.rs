@@ -195,7 +195,13 @@ async fn a_sync_joins_pages_of_nested_records_on_host_names_and_says_what_it_mis
     assert_has(&previewed.stdout, "set mapping.join: {attribute: hostname, ignoreCase: true, ignoreDomain: true}");
     assert_has(&world.cli(&preview, &joined.to_string()).await.stdout, "b: site=\"ams\"");
 
+    let plan = format!("plan {FLAG} --namespace {NAMESPACE} --source-allow-cidr 127.0.0.1/32 -f -");
+    assert_has(&world.cli(&plan, &joined.to_string()).await.stdout, "which --fetch would show");
+    let planned = world.cli(&format!("{plan} --fetch"), &joined.to_string()).await;
+    assert_has(&planned.stdout, "3 collectors would change: 2 calls");
+
     let ready = world.api.ready(joined.clone()).await;
+    assert_eq!(world.fleet.stack().writes(), 2);
     assert_eq!(["a", "b", "c"].map(|id| world.fleet.stack().remote(id)), ["site=ams", "site=ams", "site=fra"]);
     let counts =
         ["recordsSeen", "recordsApplied", "recordsUnmatched", "ownedCount"].map(|name| ready["status"][name].as_u64());
@@ -228,7 +234,7 @@ async fn a_namespaced_sync_joins_too_and_one_over_the_budget_fails_alone() {
     let first = world.api.ready(table("small", &small)).await;
     let second = world.api.until_unready(&world.api.apply(table("large", &large)).await, "SourceFailed").await;
 
-    assert_has(message(&second), "more than the 4 values that other syncs leave");
+    assert_has(message(&second), "more than the 3 values that other syncs leave");
     world.api.delete(&second).await;
     world.start_controller(&[]).await;
     world.settle("ListCollectors").await;

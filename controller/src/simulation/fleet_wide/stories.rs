@@ -67,6 +67,29 @@ fn a_wide_deletion_waits_for_a_decision_across_a_restart() {
 }
 
 #[test]
+fn a_policy_is_not_ready_while_a_held_deletion_keeps_its_key_at_another_value() {
+    let renamed =
+        Apply("y", Spec::ClusterPolicy(Policy { env: "prod", key: "zone", value: "blue", priority: 0 }, FIRM));
+    let mut world = play(Setup::default(), &[policy("zone", "red", FIRM), Settle, Delete(POLICY, "x"), Wait(5000)]);
+
+    world.play(&[renamed, Wait(20_000)]);
+    assert_eq!((world.says(POLICY, "y"), world.attribute("a", "zone")), ("Applying", Some("red")));
+
+    world.play(&[Decide("approve"), Settle]);
+    assert_eq!((world.says(POLICY, "y"), world.attribute("a", "zone")), ("Matched", Some("blue")));
+}
+
+#[test]
+fn an_edit_is_not_ready_while_it_waits_for_a_sync_that_maps_its_key() {
+    let mut world = play(Setup::default(), &[policy("rack", "red", FIRM), Settle, SourceFails]);
+
+    world.play(&[Apply("x", Spec::ClusterSync(FIRM)), Wait(5000), policy("rack", "blue", FIRM), Wait(20_000)]);
+
+    assert_eq!((world.says(POLICY, "x"), world.attribute("a", "rack")), ("Applying", Some("red")));
+    world.play(&[Settle]);
+}
+
+#[test]
 fn an_orphan_goes_without_fleet_and_its_namesake_does_not_inherit_its_keys() {
     let orphan = policy("zone", "red", Terms { orphans: true, ..FIRM });
     let down = FleetFails(crate::simulation::step::Failure::RefusesToken, 1000);

@@ -6,14 +6,16 @@ use fleet_shared::{
 };
 use nom_rfc8288::complete::{LinkParam, link_lenient};
 use reqwest::{StatusCode, header::LINK};
+use serde_json::value::RawValue;
 use url::Url;
 
 use super::json::{Object, field, nested};
 use crate::sources::{mapping::Field, request::Reply};
 
 const NEXT: &str = "next";
-/// Where NetBox, OData, Azure and JSON:API put it.
-const USUAL_FIELDS: [&str; 4] = [NEXT, "@odata.nextLink", "nextLink", "links.next"];
+/// Where NetBox, OData, Azure, JSON:API and HAL put it.
+const USUAL_FIELDS: [&str; 7] =
+    [NEXT, "next.href", "@odata.nextLink", "nextLink", "links.next", "links.next.href", "_links.next.href"];
 
 /// `None` after the last page. To take one page for the whole would withdraw the attributes of all the others.
 pub(super) fn next(source: &HttpSource, reply: &Reply, envelope: Option<&Object<'_>>) -> Result<Option<Url>, String> {
@@ -21,9 +23,14 @@ pub(super) fn next(source: &HttpSource, reply: &Reply, envelope: Option<&Object<
         Field::Value(text) if !text.is_empty() && text != "false" => Some(text.into_owned()),
         _ => None,
     };
+    let next_field = if source.next_field.is_empty() { NEXT } else { &source.next_field };
+    let is_compound = |value: &RawValue| value.get().starts_with(['{', '[']) && value.get().contains('"');
     let named = match source.paging {
         Some(Paging::Link) => in_link(reply)?,
-        Some(Paging::Body) => in_body(if source.next_field.is_empty() { NEXT } else { &source.next_field }),
+        Some(Paging::Body) if envelope.and_then(|fields| nested(fields, next_field)).is_some_and(is_compound) => {
+            return Err(format!("the answer's {next_field:?} is an object or a list; let nextField lead to its URL"));
+        }
+        Some(Paging::Body) => in_body(next_field),
         None => None,
     };
     if let Some(named) = named {
@@ -37,7 +44,9 @@ pub(super) fn next(source: &HttpSource, reply: &Reply, envelope: Option<&Object<
     if in_link(reply).is_ok_and(|link| link.is_some()) {
         return Err(format!("{more}; set paging: Link"));
     }
-    if let Some(name) = USUAL_FIELDS.into_iter().find(|name| in_body(name).is_some_and(|text| is_url(&text))) {
+    let beside_records = source.records_path.trim().rsplit_once('.').map(|(parent, _)| format!("{parent}.{NEXT}"));
+    let mut places = USUAL_FIELDS.into_iter().chain(beside_records.as_deref());
+    if let Some(name) = places.find(|name| in_body(name).is_some_and(|text| is_url(&text))) {
         return Err(format!("{more}; set paging: Body and nextField: {name:?}"));
     }
     if reply.status == StatusCode::PARTIAL_CONTENT && source.paging.is_none() {

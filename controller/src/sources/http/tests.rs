@@ -123,6 +123,7 @@ fn the_next_page_is_followed_if_asked_for_and_else_is_a_failure() {
     let header = r#"<?page=1>;rel="first", <?fields=a,b&page=2>; title="a, b"; REL="last next""#;
     linked.headers.insert(LINK, header.parse().unwrap());
     let odata = reply(r#"{"value": [], "@odata.nextLink": "/api/hosts?fields=a,b&page=2"}"#);
+    let wrapped = reply(r#"{"value": [], "next": {"href": "?page=2"}}"#);
     let partial = Reply { status: reqwest::StatusCode::PARTIAL_CONTENT, ..reply(r#"{"value": []}"#) };
 
     assert_eq!(next(&linked, json!({"paging": "Link"})), second);
@@ -134,16 +135,20 @@ fn the_next_page_is_followed_if_asked_for_and_else_is_a_failure() {
         (&odata, json!({}), "nextField: \"@odata.nextLink\""),
         (&odata, json!({"paging": "Body"}), "nextField: \"@odata.nextLink\""),
         (&partial, json!({}), "HTTP 206"),
+        (&wrapped, json!({}), "nextField: \"next.href\""),
+        (&wrapped, json!({"paging": "Body"}), "is an object or a list"),
         (&reply(r#"{"value": [], "next": "abc123"}"#), json!({"paging": "Body"}), "is no URL"),
     ] {
         assert!(next(reply, source).unwrap_err().contains(cause), "{cause}");
     }
+    let inner = mapped(r#"{"data": {"items": [], "next": "?page=2"}}"#, json!({"recordsPath": "data.items"}));
+    assert!(inner.unwrap_err().contains("nextField: \"data.next\""));
 }
 
 #[test]
 fn mapping_stops_at_the_budget_of_cells() {
-    let table = |rows: usize| format!("id,rack\n{}", "a,1\n".repeat(rows));
+    let table = |rows: usize| (0..rows).fold("id,rack\n".to_owned(), |table, id| format!("{table}{id},1\n"));
 
-    assert_eq!(mapped(table(100), json!({"format": "CSV"})).unwrap().0, 100);
-    assert!(mapped(table(101), json!({"format": "CSV"})).unwrap_err().contains("--source-max-cells"));
+    assert_eq!(mapped(table(50), json!({"format": "CSV"})).unwrap().0, 50, "IDs count too");
+    assert!(mapped(table(51), json!({"format": "CSV"})).unwrap_err().contains("--source-max-cells"));
 }
