@@ -27,7 +27,8 @@ async fn a_policy_reaches_collectors_without_objects_and_its_claims_follow_them(
     let tiers = cluster_policy("tiers", json!({"tier": "gold"})).with("spec.selector.matchers", json!(["env=~prod"]));
     let status = world.api.ready(tiers.clone()).await["status"].take();
     assert_eq!((status["matchedCount"].as_u64(), &status["matchedCollectorIDs"]), (Some(30), &json!(numbered(10))));
-    assert_eq!((world.fleet.stack().having("tier", "gold"), world.fleet.stack().writes()), (30, 1));
+    assert_eq!(world.fleet.stack().having("tier", "gold"), 30);
+    assert_eq!(world.fleet.stack().writes(), 1);
     assert_has(&world.api.until_event(&tiers, "Synced").await, "Fleet has the attributes");
     assert_has(&world.cli("explain h0001", "").await.ok(), "tier = \"gold\", from the ClusterAttributePolicy tiers");
 
@@ -36,10 +37,8 @@ async fn a_policy_reaches_collectors_without_objects_and_its_claims_follow_them(
     let planned = world.cli(&format!("plan {FLAG} -f -"), &narrowed.to_string()).await.stdout;
     assert_has(&planned, "5 collectors would change: 1 call");
     assert_eq!(world.api.ready(narrowed).await["status"]["matchedCount"], 25);
-    assert_eq!(
-        (world.fleet.stack().having("tier", "gold"), world.fleet.stack().remote("other")),
-        (25, "theirs=x".into())
-    );
+    assert_eq!(world.fleet.stack().having("tier", "gold"), 25);
+    assert_eq!(world.fleet.stack().remote("other"), "theirs=x");
 
     world.settle("ListCollectors").await;
     let before = (world.fleet.stack().writes(), world.cluster.operator_writes());
@@ -122,7 +121,8 @@ async fn the_manuals_move_from_a_discovery_and_a_namespaced_policy_changes_no_va
     upgrade(&mut world, off).await;
     world.settle("ListCollectors").await;
 
-    assert_eq!((world.fleet.stack().writes(), world.fleet.stack().having("tier", "gold")), (writes, 5));
+    assert_eq!(world.fleet.stack().writes(), writes);
+    assert_eq!(world.fleet.stack().having("tier", "gold"), 5);
     world.api.delete(&new).await;
     assert_eq!(world.fleet.stack().having("tier", "gold"), 0, "the keys are now the new policy's");
 }

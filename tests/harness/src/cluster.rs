@@ -71,7 +71,7 @@ impl Cluster {
         let mut run_etcd = command(
             etcd,
             format!(
-                "--data-dir=etcd --unsafe-no-fsync={hasty} --heartbeat-interval=10 --election-timeout=100 --listen-peer-urls=http://127.0.0.1:{peer}
+                "--data-dir=etcd --unsafe-no-fsync={hasty} --heartbeat-interval=50 --election-timeout=250 --listen-peer-urls=http://127.0.0.1:{peer}
                  --listen-client-urls=http://127.0.0.1:{store} --advertise-client-urls=http://127.0.0.1:{store}"
             ),
         );
