@@ -125,7 +125,7 @@ updateStrategy:
   rollingUpdate:
     maxUnavailable: 0
     maxSurge: 1
-# -- The controller's resources, sized for 30,000 collectors.
+# -- The controller's resources, sized for 150,000 collectors under cluster-scoped policies, or 30,000 with Collector objects.
 resources:
   requests:
     cpu: 50m

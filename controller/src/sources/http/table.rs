@@ -9,7 +9,7 @@ pub(super) fn map(text: &str, delimiter: u8, mapper: &mut Mapper<'_>) -> Result<
     if text.matches('"').count() % 2 == 1 {
         return Err("the table has a quote that is never closed; a quote in a cell is written twice".into());
     }
-    let mut reader = ReaderBuilder::new().delimiter(delimiter).trim(Trim::Headers).from_reader(text.as_bytes());
+    let mut reader = ReaderBuilder::new().delimiter(delimiter).trim(Trim::All).from_reader(text.as_bytes());
     let header = reader.headers().map_err(describe)?.clone();
     check_header(&header, text, mapper)?;
     for row in reader.records() {

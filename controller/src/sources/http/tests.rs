@@ -58,6 +58,7 @@ fn files_as_windows_and_spreadsheets_save_them_give_the_clean_result() {
         (json!({"format": "CSV"}), "id,rack\na,\"Zürich, 1\"\nb,2"),
         (json!({"format": "CSV"}), "\"id\", rack ,,\n\"a\",\"Zürich, 1\",,\n\nb,2,,\n,,,\n"),
         (json!({"format": "CSV", "delimiter": ";"}), "id;rack\na;Zürich, 1\nb;2\n"),
+        (json!({"format": "CSV", "delimiter": ";"}), "id; rack\na ; Zürich, 1\nb; 2 \n"),
         (json!({"format": "CSV", "delimiter": "\t"}), "id\track\na\tZürich, 1\nb\t2\n"),
     ] {
         let windows = text.replace('\n', "\r\n");
