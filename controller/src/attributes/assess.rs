@@ -151,6 +151,9 @@ impl<'a, 'c> Case<'a, 'c> {
         if self.view.listing.listed_at.is_none() || attempts.is_in_doubt(self.view) {
             return self.await_list(Wake::NextList);
         }
+        if let Some(moment) = self.view.listing.doubts_until(self.id) {
+            return self.await_list(Wake::ListAt(moment));
+        }
         match self.view.listing.items.get(self.id) {
             Some(remote) => self.assess_listed(remote),
             None => self.assess_unlisted(),

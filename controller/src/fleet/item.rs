@@ -13,6 +13,10 @@ pub trait Item: Sized + Send + Sync + 'static {
     fn list(fleet: &Fleet, turn: Turn) -> impl Future<Output = Result<Vec<Self>, FleetError>> + Send;
     /// What is true, given what we wrote and what a list that may not have seen that shows.
     fn settle(written: &Arc<Self>, listed: Option<Arc<Self>>) -> Option<Arc<Self>>;
+    /// Whether Fleet has made it anew, under the same ID, since `before`.
+    fn is_successor_of(&self, _before: &Self) -> bool {
+        false
+    }
     /// Whether nothing that a reconciler acts on has changed since `before`.
     fn is_like(&self, _before: &Self) -> bool {
         false
@@ -59,11 +63,15 @@ impl Item for RemoteCollector {
         // Fleet has just shown that it has the collector. If that has left since, the next list says so too.
         let Some(listed) = listed else { return Some(Arc::clone(written)) };
         // A record that Fleet has made anew has nothing of what we wrote on the old one.
-        if listed.created_at > written.created_at {
+        if listed.is_successor_of(written) {
             return Some(listed);
         }
         let Self { name, remote_attributes, enabled, .. } = Self::clone(written);
         Some(Arc::new(Self { name, remote_attributes, enabled, ..Self::clone(&listed) }))
+    }
+
+    fn is_successor_of(&self, before: &Self) -> bool {
+        self.created_at > before.created_at
     }
 
     /// A heartbeat moves `updated_at`, and is no change.

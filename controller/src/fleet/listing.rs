@@ -38,6 +38,8 @@ pub struct Listing<T> {
     was_empty: bool,
     /// When we last learnt of an item other than from a list.
     learnt: HashMap<Text, Instant>,
+    /// Those of them that a list then showed to be made anew. Our write may have gone to either record.
+    renewed: BTreeSet<Text>,
     /// Counts the lists, good or not.
     revision: u64,
     /// The items that the latest list has brought, taken or changed.
@@ -68,6 +70,7 @@ impl<T: Item> Default for Listing<T> {
             filled_at: [None; 2],
             was_empty: true,
             learnt: HashMap::new(),
+            renewed: BTreeSet::new(),
             revision: 0,
             changed: Vec::new(),
             kept: None,
@@ -109,6 +112,11 @@ impl<T: Item> Listing<T> {
     /// From when on a list is believed about an item, if our own last call still counts for more.
     pub(crate) fn believes_lists_from(&self, id: &str) -> Option<Instant> {
         self.learnt.get(id).map(|learnt| *learnt + LAG)
+    }
+
+    /// From when on a list will show whether an item has our last write, if that is in doubt.
+    pub(crate) fn doubts_until(&self, id: &str) -> Option<Instant> {
+        self.renewed.get(id).and_then(|id| self.believes_lists_from(id))
     }
 
     /// How old our knowledge of an item is.
@@ -162,6 +170,7 @@ impl<T: Item> Listing<T> {
         }
         self.learnt.retain(|_, learnt| *learnt + LAG > began);
         self.learnt.shrink_to_fit();
+        self.renewed.retain(|id| self.learnt.contains_key(id));
 
         sort(&mut items);
         let mut listed = items.iter().map(|item| item.borrow().id()).peekable();
@@ -189,6 +198,9 @@ impl<T: Item> Listing<T> {
             return;
         }
         if self.learnt.contains_key(&id) {
+            if before.zip(listed.as_ref()).is_some_and(|(before, listed)| listed.is_successor_of(before)) {
+                self.renewed.insert(id.clone());
+            }
             listed = before.and_then(|written| T::settle(written, listed));
         }
         let is_same = match (before, &listed) {

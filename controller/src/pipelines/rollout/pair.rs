@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::{record::Record, version::Version};
 use crate::{
-    fleet::{Provenance, RemotePipeline, Role},
+    fleet::{Mark, Provenance, RemotePipeline, Role},
     interned::Text,
     pipelines::{
         compare,
         index::Index,
+        object::PipelineObject,
         request::{Answer, Request},
     },
     reconcile::{self, FRESH},
@@ -104,6 +105,17 @@ impl Record {
         let is_anothers =
             pipeline.original_stamp().is_some() || pipeline.stamp().is_some_and(|stamp| stamp.cluster != cluster);
         pipeline.is_stamped_for(cluster, &self.key()) || (!is_anothers && self.id.as_ref() == Some(&pipeline.id))
+    }
+
+    /// The mark of an earlier rollout whose record is lost, and which the lists had hidden when this one began.
+    pub(super) fn stray_mark(&self, object: &PipelineObject, index: &Index, view: &View<'_>) -> Option<Mark> {
+        let stray = |pipeline: &Arc<RemotePipeline>| {
+            let mark = pipeline.mark().filter(|mark| *mark != self.mark)?;
+            let is_of_the_pair = pipeline.name == self.pipeline || pipeline.name == mark.canary_name(&self.pipeline);
+            (is_of_the_pair && self.owns(pipeline, view)).then_some(mark)
+        };
+        let is_in_spec = object.wanted.mark().is_some();
+        index.candidates(object).into_iter().find_map(stray).filter(|_| !is_in_spec)
     }
 
     pub(super) fn stable_pipeline(&self, version: &Version, excludes: bool, view: &View<'_>) -> RemotePipeline {

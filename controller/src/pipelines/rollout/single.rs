@@ -109,6 +109,7 @@ impl Rollout {
             if case.is_calling {
                 return Plan::default();
             }
+            self.make_way_for_remains(case);
             if !self.holds_its_name(case) {
                 match self.record.phase {
                     Phase::Step { .. } => self.change(|record| record.phase = Phase::Ending(Outcome::Superseded)),
@@ -165,6 +166,26 @@ impl Rollout {
         }
     }
 
+    /// With two marks about, a collector could get both versions. So this one ends, and then takes the other on to end it.
+    fn make_way_for_remains(&mut self, case: Case<'_>) {
+        let object = case.owner.object().filter(|_| !matches!(self.record.phase, Phase::Ending(_)));
+        let Some(mark) = object.and_then(|object| self.record.stray_mark(object, case.index, case.view)) else {
+            return;
+        };
+        let phase = Phase::Ending(Outcome::Superseded);
+        if self.record.has_begun {
+            return self.change(|record| record.phase = phase);
+        }
+        self.start_over(Record { mark, has_begun: true, phase, ..self.record.clone() }, case.view);
+    }
+
+    /// Only what is known of the stable pipeline carries over.
+    fn start_over(&mut self, record: Record, view: &View<'_>) {
+        let stable = std::mem::take(&mut self.traces.stable);
+        *self = Self::new(record, view.now.instant);
+        self.traces.stable = stable;
+    }
+
     /// Whether no other has a pipeline of the stable one's name. One of ours that a list had hidden becomes the stable version.
     fn holds_its_name(&mut self, case: Case<'_>) -> bool {
         let Ok(Some(found)) = self.traces.stable.find(&self.record.pipeline, case.index) else { return true };
@@ -218,9 +239,7 @@ impl Rollout {
             let Some(next) = next.filter(|_| self.holds_its_name(case)) else {
                 return Some(Plan { is_over: true, ..Plan::default() });
             };
-            let stable = std::mem::take(&mut self.traces.stable);
-            *self = Self::new(next, case.view.now.instant);
-            self.traces.stable = stable;
+            self.start_over(next, case.view);
             return None;
         };
         let searchable_at = self.traces.sweep.not_before().max(Some(self.observer.settled_at()));

@@ -208,3 +208,13 @@ fn a_page_of_newcomers_that_is_behind_a_write_loses_no_claim() {
         assert_eq!(world.attribute("d", "zone"), None);
     }
 }
+
+#[test]
+fn a_list_that_lags_does_not_lose_the_claim_on_a_collector_that_was_made_anew() {
+    let setup = Setup { has_lagging_lists: true, resync: Duration::from_secs(60), ..Setup::default() };
+    let mut world = play(setup, &[Settle, Leave("b"), Register("b", "prod"), Wait(2500)]);
+
+    world.play(&[policy("tier", "red", FIRM), Wait(1200), Resync, Wait(300), policy("zone", "red", FIRM), Settle]);
+
+    assert_eq!([world.attribute("b", "tier"), world.attribute("b", "zone")], [None, Some("red")]);
+}

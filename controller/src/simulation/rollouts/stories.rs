@@ -349,3 +349,16 @@ fn a_rollout_is_cleared_away_without_its_object_or_without_its_record() {
         (vec!["r", "theirs"], "v2 { }\n", 0)
     );
 }
+
+#[test]
+fn a_rollout_that_has_lost_its_record_is_cleared_away_even_if_the_first_lists_hide_it() {
+    for mut world in [World::new(Setup { resync: Duration::from_secs(10), ..Setup::default() }), running()] {
+        world.then(Apply("r", Rolled::of("v2")), 15);
+        assert_eq!(world.marked().len(), 1);
+
+        world.play(&[Step::Rollout(LoseRecord("r")), Step::EmptyLists(2), Step::Wait(200 * SECOND)]);
+
+        assert_eq!((world.pipeline_names(), world.stable_text()), (vec!["r", "theirs"], "v2 { }\n"));
+        assert_eq!(world.marked().len(), 0);
+    }
+}
