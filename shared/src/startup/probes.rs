@@ -11,6 +11,8 @@ pub fn serve<Ready>(flags: &ServerFlags, metrics: &Metrics, client: &Client, rea
 where
     Ready: Fn() -> Result<(), &'static str> + Clone + Send + Sync + 'static,
 {
+    // Bound first, so that whoever sees the process ready can scrape it.
+    let metrics_listener = serving::listen("--metrics-bind-address", &flags.metrics_bind_address)?;
     if let Some(listener) = serving::listen("--health-probe-bind-address", &flags.health_probe_bind_address)? {
         let readyz =
             move || std::future::ready(ready().map(|()| "ok").map_err(|why| (StatusCode::SERVICE_UNAVAILABLE, why)));
@@ -20,7 +22,7 @@ where
         let server = async move { axum_server::from_tcp(listener)?.serve(routes.into_make_service()).await };
         std::thread::Builder::new().name("probes".into()).spawn(move || runtime.block_on(server))?;
     }
-    match serving::listen("--metrics-bind-address", &flags.metrics_bind_address)? {
+    match metrics_listener {
         Some(listener) => scrape::serve(listener, flags, metrics.clone(), client.clone()),
         None => Ok(()),
     }
