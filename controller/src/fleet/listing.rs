@@ -223,7 +223,7 @@ impl Listing<RemoteCollector> {
     /// A page lags as a list does. So it undoes no write of ours, and counts for no more than a list of its time.
     pub(crate) fn learn_of_newcomer(&mut self, collector: &RemoteCollector, began: Instant) {
         let id = &collector.id;
-        let is_new = self.items.get(id).is_none_or(|known| known.created_at < collector.created_at);
+        let is_new = self.items.get(id).is_none_or(|known| collector.is_successor_of(known));
         let is_believed = self.believes_lists_from(id).max(self.listed_at).is_some_and(|moment| moment <= began);
         if is_new && is_believed && self.listed_at.is_some() {
             self.learn_at(id, Some(collector.clone()), began.checked_sub(LAG).unwrap_or(began));

@@ -80,9 +80,7 @@ impl Canary {
 pub(super) struct Count {
     pub(super) all: usize,
     pub(super) loaded: usize,
-    /// Whether one that is still running gets the new version, and has loaded it.
-    pub(super) has_proof: bool,
-    /// The latest check-in of such a one, by Fleet's clock.
+    /// The latest check-in, by Fleet's clock, of one that is still running and has loaded the new version.
     pub(super) last_proof: Option<Timestamp>,
     pub(super) failures: Figures,
     /// Those that are running and have not reported.
@@ -92,6 +90,13 @@ pub(super) struct Count {
     pub(super) left_unheard: usize,
     /// One that has not reported.
     pub(super) silent_sample: Option<Text>,
+}
+
+impl Count {
+    /// Whether one that is still running has loaded the new version.
+    pub(super) fn has_proof(&self) -> bool {
+        self.last_proof.is_some()
+    }
 }
 
 #[derive(Debug, Default)]
@@ -196,7 +201,6 @@ impl Canaries {
                 Load::Applied => {
                     count.loaded += 1;
                     if canary.gets_new && !canary.has_left() {
-                        count.has_proof = true;
                         count.last_proof = count.last_proof.max(canary.last_seen);
                     }
                 }

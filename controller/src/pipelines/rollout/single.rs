@@ -476,12 +476,12 @@ impl Rollout {
         let Some((idle, picks)) = picked else { return self.observer.postpone_sample(view.resync, view.now.instant) };
 
         let is_replacement = matches!(self.record.phase, Phase::Step { moved_at: Some(_), .. });
-        let was_needed = count.left > 0 || !count.has_proof;
+        let was_needed = count.left > 0 || !count.has_proof();
         self.trial.has_replaced = is_replacement && was_needed;
         self.trial.is_moving = true;
         // With no canary left that runs the new version, the hold so far has shown nothing.
         if let Phase::Step { moved_at, .. } = &mut self.record.phase
-            && !count.has_proof
+            && !count.has_proof()
         {
             *moved_at = None;
         }

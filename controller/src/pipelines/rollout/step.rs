@@ -95,12 +95,12 @@ impl Trial {
             return Some(observer.blind().map_or_else(awaiting, |why| Finding::Wait(why.into(), None)));
         };
 
-        let has_vacancy = count.left > 0 || (!count.has_proof && count.awaited == 0);
+        let has_vacancy = count.left > 0 || (!count.has_proof() && count.awaited == 0);
         if has_vacancy && !self.has_replaced && failed + count.awaited <= tolerated {
             return Some(Finding::Pick);
         }
         let silent = count.awaited + count.left_unheard;
-        if count.has_proof && failed + silent <= tolerated {
+        if count.has_proof() && failed + silent <= tolerated {
             return None;
         }
         Some(if waited < terms.schedule.deadline { awaiting() } else { silence(terms, &count) })
