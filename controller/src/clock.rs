@@ -18,6 +18,10 @@ impl Now {
     pub(crate) fn read() -> Self {
         Self { instant: Instant::now(), wall: Timestamp::now() }
     }
+
+    pub(crate) fn after(self, time: Duration) -> Self {
+        Self { instant: self.instant + time, wall: self.wall + time }
+    }
 }
 
 /// The first of some moments.

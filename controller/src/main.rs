@@ -13,7 +13,7 @@ fn main() -> anyhow::Result<ExitCode> {
     // A list or a backlog frees megabytes at once, which would otherwise count against the limit for seconds.
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     startup::install_crypto();
-    let flags: Flags = startup::flags::parse();
+    let flags = Flags::of_process();
     // Two threads are enough, and each further one would keep pages of its own.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let code = match &flags.command {

@@ -11,17 +11,22 @@ pub(crate) enum Reason {
     Loaded,
     Matched,
     ReadOnly,
+    Resolved,
     Synced,
     Valid,
 
     // Something else has to happen first.
     Applying,
+    AttributeMissing,
     AwaitingApproval,
     CollectorControllerOff,
     Conflict,
     Contested,
     DeletionHeld,
     Drifted,
+    ExportMissing,
+    ExporterMissing,
+    ExporterOutOfReach,
     Frozen,
     HealthUnknown,
     Installing,
@@ -33,6 +38,7 @@ pub(crate) enum Reason {
     SpireInUse,
     SpireMissing,
     Starting,
+    WrongSignal,
 
     // A call has failed.
     ApplyFailed,
@@ -103,7 +109,7 @@ impl PartialEq<Reason> for &str {
 mod tests {
     use std::collections::BTreeSet;
 
-    use fleet_shared::conditions::{DELIVERED, READY, RECONCILING};
+    use fleet_shared::conditions::{DELIVERED, DEPENDENCIES_MET, READY, RECONCILING};
     use strum::VariantNames;
 
     use super::Reason;
@@ -114,7 +120,8 @@ mod tests {
         let is_name = |word: &&str| word.starts_with(char::is_uppercase) && word.chars().all(char::is_alphabetic);
         let listed: BTreeSet<&str> = page.split('`').skip(1).step_by(2).filter(is_name).collect();
 
-        let known: BTreeSet<&str> = Reason::VARIANTS.iter().copied().chain([DELIVERED, READY, RECONCILING]).collect();
+        let known: BTreeSet<&str> =
+            Reason::VARIANTS.iter().copied().chain([DELIVERED, DEPENDENCIES_MET, READY, RECONCILING]).collect();
 
         assert_eq!(known.symmetric_difference(&listed).collect::<Vec<_>>(), [&""; 0]);
     }

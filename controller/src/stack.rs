@@ -3,15 +3,16 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use fleet_shared::{resources::Kind, startup::metrics::Metrics};
-
+use fleet_shared::startup::metrics::Metrics;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
 use tokio::sync::{mpsc, watch};
 
 use crate::{
     attributes::{self, Link},
     cluster::Cluster,
     context::Context,
-    controls::Controls,
+    controls::{Controls, braked_kinds},
     delivery::Counting,
     discovery,
     flags::Flags,
@@ -22,6 +23,7 @@ use crate::{
     mesh,
     metrics::WorkMetrics,
     pipelines,
+    published::{self, Settings},
     sources::Sources,
     supervisor::Supervisor,
     tenants,
@@ -50,7 +52,13 @@ impl Stack {
         let options = flags.options(&cluster).await?;
         tracing::info!(cluster_id = options.cluster_id, namespace, "reconciling");
 
-        let (controls, keeper) = Controls::read(&cluster, &namespace, flags.brake, braked_kinds(flags), &metrics).await;
+        let mut settings = flags.settings();
+        settings.insert("cluster-id".into(), options.cluster_id.clone());
+        let maps = Api::namespaced(cluster.client.clone(), &namespace);
+        supervisor.spawn("the publisher of the settings", publisher(maps, settings, fleet.clone()).await);
+
+        let braked = braked_kinds(|kind| flags.controllers.is_on(kind));
+        let (controls, keeper) = Controls::read(&cluster, &namespace, flags.brake, braked, &metrics).await;
         supervisor.spawn("the keeper of the controls", keeper.run());
         let freeze = controls.clone();
         let context = Context {
@@ -183,14 +191,16 @@ impl Stack {
     }
 }
 
-/// The kinds whose deletions the brake counts.
-fn braked_kinds(flags: &Flags) -> Vec<Kind> {
-    let mut kinds = Vec::new();
-    if flags.controllers.enable_pipeline_controller {
-        kinds.push(Kind::Pipeline);
+/// Publishes the settings now, so that they are there before any status, and gives the task that keeps them so.
+async fn publisher(maps: Api<ConfigMap>, mut settings: Settings, fleet: Fleet) -> impl Future<Output = ()> {
+    settings.insert(published::STACK.into(), fleet.stack_digest());
+    let mut pause = published::publish(&maps, &settings).await;
+    async move {
+        loop {
+            tokio::time::sleep(pause).await;
+            // Credentials can change without a restart.
+            settings.insert(published::STACK.into(), fleet.stack_digest());
+            pause = published::publish(&maps, &settings).await;
+        }
     }
-    if flags.controllers.enable_collector_controller || flags.controllers.enable_cluster_attributes {
-        kinds.push(Kind::Collector);
-    }
-    kinds
 }

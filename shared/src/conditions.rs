@@ -15,6 +15,8 @@ pub const RECONCILING: &str = "Reconciling";
 pub const STALLED: &str = "Stalled";
 /// False while a collector that gets the pipeline fails to load its configuration.
 pub const DELIVERED: &str = "Delivered";
+/// False while a pipeline reads an export or an attribute that its collectors do not have.
+pub const DEPENDENCIES_MET: &str = "DependenciesMet";
 
 /// The most bytes of a message that are stored.
 pub const MAX_MESSAGE: usize = 1000;

@@ -2,6 +2,7 @@
 //! that must agree between admission and run time, and start-up code.
 
 pub mod addresses;
+pub mod alloy;
 pub mod attributes;
 pub mod budget;
 pub mod conditions;
@@ -15,6 +16,7 @@ pub mod re2;
 pub mod resources;
 pub mod rollout;
 pub mod schedule;
+pub mod secrets;
 pub mod sql;
 pub mod startup;
 pub mod text;

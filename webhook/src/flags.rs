@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Parser, Subcommand, ValueEnum};
-use fleet_shared::startup::flags::{ControllerSwitches, ServerFlags};
+use fleet_shared::startup::flags::{CompletionOptions, ControllerSwitches, ServerFlags};
 
 use crate::{
     contents::alloy,
@@ -60,6 +60,8 @@ pub enum Command {
     Lint(LintOptions),
     /// Copy manifests to standard output without their volatile labels
     StripLabels(StripOptions),
+    /// Print a script that completes this command in a shell
+    Completion(CompletionOptions),
 }
 
 fn rule(text: &str) -> Result<(&'static str, Action), String> {

@@ -26,6 +26,13 @@ async fn run(flags: Flags) -> ExitCode {
     match &flags.command {
         Some(Command::Lint(options)) => lint::run_for(&flags.alloy, options, &flags.overrides(), &flags.labels),
         Some(Command::StripLabels(options)) => labels::strip::run(options, &flags.labels),
+        Some(Command::Completion(options)) => match startup::print(&options.script::<Flags>()) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                eprintln!("fleet-webhook: cannot write the script: {error}");
+                ExitCode::from(2)
+            }
+        },
         None => {
             flags.server.logs.install();
             server::run(flags).await.map_or_else(

@@ -22,23 +22,43 @@ pub const CONTROL_PLANE: [&str; 3] = [
     "system:serviceaccount:kube-system:generic-garbage-collector",
 ];
 
-/// A TenantPolicy, parsed. A matcher that does not parse gives no scope, but the policy still binds.
+/// Where a Collector's status has attributes, in the order in which they count in Fleet.
+const KNOWN_ATTRIBUTES: [&str; 3] = ["foreignRemoteAttributes", "effectiveRemoteAttributes", "localAttributes"];
+
+/// A TenantPolicy, parsed. A way in with a matcher that does not parse gives no scope, but the policy still binds.
 #[derive(Debug)]
 pub struct Policy {
     name: String,
     subjects: Vec<Subject>,
     namespaces: Result<Selector, String>,
     required: Vec<Matcher>,
+    /// Whether the matchers count only together.
+    requires_all: bool,
+    has_broken_matcher: bool,
 }
+
+/// Matchers that together put a collector in a tenant's scope.
+type Way<'a> = &'a [Matcher];
 
 impl Policy {
     /// Parses the policy `name`.
     pub fn new(name: &str, spec: &TenantPolicySpec) -> Self {
+        let required: Vec<Matcher> = spec.required_matchers.iter().filter_map(|text| text.parse().ok()).collect();
         Self {
             name: name.into(),
             subjects: spec.subjects.clone(),
             namespaces: namespace_selector(spec.namespace_selector.as_ref()),
-            required: spec.required_matchers.iter().filter_map(|text| text.parse().ok()).collect(),
+            requires_all: spec.require_all,
+            has_broken_matcher: required.len() < spec.required_matchers.len(),
+            required,
+        }
+    }
+
+    fn ways(&self) -> Vec<Way<'_>> {
+        match self.requires_all {
+            true if self.has_broken_matcher || self.required.is_empty() => Vec::new(),
+            true => vec![&self.required],
+            false => self.required.chunks(1).collect(),
         }
     }
 
@@ -101,8 +121,7 @@ impl Tenancy {
         if binding.is_empty() {
             return;
         }
-        let scope =
-            Scope { required: binding.iter().flat_map(|policy| &policy.required).collect(), all: self, request };
+        let scope = Scope { ways: binding.iter().flat_map(|policy| policy.ways()).collect(), all: self, request };
         let names = binding.iter().map(|policy| policy.name.as_str()).collect::<Vec<_>>().join(", ");
         let mut report = |lead: &str, breaches: Vec<Breach>| {
             for (field, why) in breaches {
@@ -120,14 +139,15 @@ impl Tenancy {
 }
 
 struct Scope<'a> {
-    required: Vec<&'a Matcher>,
+    ways: Vec<Way<'a>>,
     all: &'a Tenancy,
     request: &'a Request,
 }
 
 impl Scope<'_> {
     fn choices(&self) -> String {
-        self.required.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+        let together = |way: &Way<'_>| way.iter().map(ToString::to_string).collect::<Vec<_>>().join(" together with ");
+        self.ways.iter().map(together).collect::<Vec<_>>().join(", ")
     }
 
     fn breaches(&self, object: &Value) -> Vec<Breach> {
@@ -182,19 +202,13 @@ impl Scope<'_> {
     /// Judges the matchers as they will run.
     fn matcher_breach(&self, spec: &Spec) -> Option<String> {
         let (_, texts, reading) = spec.matchers();
-        let parsed = texts.iter().take(100).filter_map(|text| Matcher::parse(text, reading).ok());
+        let parsed: Vec<_> = texts.iter().take(100).filter_map(|text| Matcher::parse(text, reading).ok()).collect();
         let mut why = format!("one of these matchers is required: {}", self.choices());
-        for matcher in parsed.filter(|matcher| self.required.contains(&matcher)) {
-            if reading == Reading::Unanchored && matcher.operator().takes_pattern() {
-                why = format!(
-                    "{matcher} gives scope only with anchored: true, because it matches anywhere in a value without"
-                );
-            } else if spec.selector().is_some() && matcher.accepts("") {
-                why = format!(
-                    "{matcher} gives no scope in a selector, because it also holds where the attribute is not local"
-                );
-            } else {
-                return None;
+        for way in self.ways.iter().filter(|way| way.iter().all(|required| parsed.contains(required))) {
+            let mut written = parsed.iter().filter(|matcher| way.contains(matcher));
+            match written.find_map(|matcher| loophole(matcher, spec)) {
+                Some(loophole) => why = loophole,
+                None => return None,
             }
         }
         Some(why)
@@ -203,13 +217,27 @@ impl Scope<'_> {
     /// The webhook never asks Fleet. It knows a collector by its ID and by the stored object's status.
     fn holds_collector(&self, id: &str) -> bool {
         let status = &self.request.old_object["status"];
-        self.required.iter().any(|required| {
+        let holds = |required: &Matcher| {
             let name = required.name();
-            let known = status["effectiveRemoteAttributes"][name].as_str().or(status["localAttributes"][name].as_str());
+            let known = KNOWN_ATTRIBUTES.iter().find_map(|field| status[field][name].as_str());
             let value = if name == "collector.ID" { id } else { known.unwrap_or_default() };
             !value.is_empty() && required.accepts(value)
-        })
+        };
+        self.ways.iter().any(|way| way.iter().all(holds))
     }
+}
+
+/// Why a required matcher would not confine the object that has it.
+fn loophole(matcher: &Matcher, spec: &Spec) -> Option<String> {
+    let (_, _, reading) = spec.matchers();
+    if reading == Reading::Unanchored && matcher.operator().takes_pattern() {
+        return Some(format!(
+            "{matcher} gives scope only with anchored: true, because it matches anywhere in a value without"
+        ));
+    }
+    (spec.selector().is_some() && matcher.accepts("")).then(|| {
+        format!("{matcher} gives no scope in a selector, because it also holds where the attribute is not local")
+    })
 }
 
 /// The import annotations reach pipelines by name or ID, which no matcher confines.

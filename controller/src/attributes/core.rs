@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
+    account::Account,
     assess::View,
     batches::{Batches, Claimed},
     claiming,
@@ -44,6 +45,8 @@ const SURVEY_PAUSE: Duration = Duration::from_millis(200);
 const SURVEY_PAUSE_EACH: Duration = Duration::from_micros(20);
 const NAMESPACED: [Kind; 3] = [Kind::RemoteAttributePolicy, Kind::ExternalAttributeSync, Kind::Collector];
 const FLEET_WIDE: [Kind; 2] = [Kind::ClusterAttributePolicy, Kind::ClusterAttributeSync];
+/// The kinds that have a say in attributes.
+pub(crate) const KINDS: [Kind; 5] = [FLEET_WIDE[0], FLEET_WIDE[1], NAMESPACED[0], NAMESPACED[1], NAMESPACED[2]];
 
 pub(crate) struct Attributes {
     objects: Objects,
@@ -157,7 +160,7 @@ impl Attributes {
         let is_on = |kind: &Kind| !switched_off.contains(kind);
         let has_fleet_wide = FLEET_WIDE.iter().any(is_on);
         let has_collectors = is_on(&Kind::Collector);
-        let mut cold: Vec<Kind> = FLEET_WIDE.into_iter().chain(NAMESPACED).filter(is_on).collect();
+        let mut cold: Vec<Kind> = KINDS.into_iter().filter(is_on).collect();
         // Policies and syncs report on Collectors even if those are not reconciled.
         if !has_collectors && NAMESPACED.iter().any(is_on) {
             cold.push(Kind::Collector);
@@ -182,6 +185,17 @@ impl Attributes {
             seen_lists: 0,
             effects: Effects::default(),
         }
+    }
+
+    /// The same core, with claims that change in memory only.
+    pub(crate) fn saving_no_claims(self) -> Self {
+        Self { claims: Claims::new(true), ..self }
+    }
+
+    pub(crate) fn account(&self, remote: &RemoteCollector) -> Account {
+        let owner = self.collectors.history(&remote.id).and_then(|history| history.owner());
+        let owner = owner.and_then(|key| self.objects.collectors.get(key));
+        Account::of(remote, owner.map(Box::as_ref), self.claims.ask(&remote.id), &self.objects)
     }
 
     fn parts<'a>(&'a mut self, view: &'a View<'a>) -> (&'a mut Collectors, Surroundings<'a>) {

@@ -13,7 +13,7 @@ use super::{
     collectors::{Collectors, Surroundings},
     history::Unmet,
     layers::{Layers, Stage, Supplier},
-    reach::{Reach, Survey, drifted, pending, skipped},
+    reach::{Reach, Survey, drifted, note_remote_keys, pending, skipped},
     resolve::{Offer, Resolution, Say, offers_for},
     selector::Subject,
     usage::Usage,
@@ -66,8 +66,8 @@ impl Coverage {
 
 fn count(layers: &Layers, view: &View<'_>) -> HashMap<Supplier, Reach> {
     let subjects = || view.listing.items.values().map(|remote| Subject::of(remote));
-    let mut reaches: HashMap<Supplier, Reach> =
-        layers.suppliers().map(|supplier| (supplier, Reach::default())).collect();
+    let suppliers = || layers.suppliers(OwnerKind::ClusterAttributePolicy, OwnerKind::ClusterAttributeSync);
+    let mut reaches: HashMap<Supplier, Reach> = suppliers().map(|(supplier, _)| (supplier, Reach::default())).collect();
     for subject in subjects() {
         for (policy, _) in layers.policies_for(subject).into_iter().filter(|(_, is_certain)| *is_certain) {
             let reach = reaches.entry((OwnerKind::ClusterAttributePolicy, policy.owner.clone())).or_default();
@@ -83,6 +83,7 @@ fn count(layers: &Layers, view: &View<'_>) -> HashMap<Supplier, Reach> {
         let reach = Reach { count: usage.collectors, usage, ..Reach::default() };
         reaches.insert((OwnerKind::ClusterAttributeSync, sync.owner.clone()), reach);
     }
+    note_remote_keys(&mut reaches, suppliers(), view.listing.items.values().map(|remote| &**remote));
     reaches
 }
 

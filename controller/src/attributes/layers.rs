@@ -204,10 +204,10 @@ impl Layers {
         }
     }
 
-    /// All of the cluster's layers.
-    pub(super) fn suppliers(&self) -> impl Iterator<Item = Supplier> {
-        let policies = self.policies.values().map(|policy| (OwnerKind::ClusterAttributePolicy, policy.owner.clone()));
-        policies.chain(self.syncs.values().map(|sync| (OwnerKind::ClusterAttributeSync, sync.owner.clone())))
+    /// All of them, as objects of these two kinds, each with its selector.
+    pub(super) fn suppliers(&self, policy: OwnerKind, sync: OwnerKind) -> impl Iterator<Item = (Supplier, &Selector)> {
+        let policies = self.policies.values().map(move |of| ((policy, of.owner.clone()), &of.selector));
+        policies.chain(self.syncs.values().map(move |of| ((sync, of.owner.clone()), &of.selector)))
     }
 
     /// The local attributes that their selectors and joins read.

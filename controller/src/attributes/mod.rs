@@ -3,6 +3,7 @@
 //! `resolve` says what one collector should have, and `assess` whether that may happen now. `core` joins the three parts
 //! that keep track: `collectors`, `batches` and `suppliers`.
 
+mod account;
 mod assess;
 mod batch;
 mod batches;
@@ -39,9 +40,9 @@ mod usage;
 
 pub use performer::run;
 pub(crate) use performer::{Link, run_with};
-#[cfg(test)]
 pub(crate) use {
+    account::Account,
     batch::{Batch, Request},
-    core::Attributes,
+    core::{Attributes, KINDS},
     task::{Done, Task},
 };

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use fleet_shared::{resources::Kind, startup::flags::ControllerSwitches, watch::Key};
+use fleet_shared::{startup::flags::ControllerSwitches, watch::Key};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use tokio::{
@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     batch::{Batch, Request},
-    core::Attributes,
+    core::{Attributes, KINDS},
     newcomers,
     task::{Done, Task},
 };
@@ -52,14 +52,7 @@ pub(crate) async fn run_with(
     policy_writers: usize,
     link: Link,
 ) {
-    let switches = [
-        (Kind::ClusterAttributePolicy, on.enable_cluster_attributes),
-        (Kind::ClusterAttributeSync, on.enable_cluster_attributes),
-        (Kind::Collector, on.enable_collector_controller),
-        (Kind::RemoteAttributePolicy, on.enable_policy_controller),
-        (Kind::ExternalAttributeSync, on.enable_external_sync_controller),
-    ];
-    let switched_off = switches.into_iter().filter(|(_, is_on)| !is_on).map(|(kind, _)| kind).collect();
+    let switched_off = KINDS.into_iter().filter(|kind| !on.is_on(*kind)).collect();
     let (fetched, fetches) = mpsc::channel(1);
     let (found, latest) = mpsc::channel(1);
     let worker = Worker {

@@ -114,6 +114,7 @@ fn fault(policy: &Policy) -> Option<Setback> {
 
 fn status(object: &PolicyObject, policy: &Policy, reach: Reach, now: Timestamp) -> Next {
     let count = reach.count;
+    let blind_spot = reach.blind_spot();
     let is_fleet_wide = object.meta.key.namespace.is_empty();
     // In a large fleet some newcomer is always on its way, so once it is Ready, that does not count.
     let stays_ready = is_fleet_wide && conditions::is_ready(&object.status.conditions, object.meta.generation);
@@ -125,7 +126,8 @@ fn status(object: &PolicyObject, policy: &Policy, reach: Reach, now: Timestamp) 
         None if count == 0 => {
             let reason = Reason::NoMatch.name();
             let message = if is_fleet_wide { NO_MATCH_IN_FLEET } else { NO_MATCH };
-            summarise(conditions, Ok((reason, message))).with(READY, false, reason, message)
+            let message = blind_spot.map_or(message.into(), |why| format!("{message}: {why}"));
+            summarise(conditions, Ok((reason, &message))).with(READY, false, reason, &message)
         }
         None if is_fleet_wide => {
             summarise(conditions, Ok((Reason::Matched.name(), "Fleet has the attributes that this policy wins")))

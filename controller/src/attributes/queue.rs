@@ -172,7 +172,8 @@ impl Queue {
     }
 
     /// Empties the queue as the controller would, and says how many calls that has taken.
-    pub(crate) fn count_calls(mut self, readers: Option<&Readers>) -> usize {
+    #[cfg(test)]
+    fn count_calls(mut self, readers: Option<&Readers>) -> usize {
         let mut calls = 0;
         while let Some((job, members)) = self.take_cheapest(readers) {
             calls += if job.whole { 2 } else { 1 };

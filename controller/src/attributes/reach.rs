@@ -1,6 +1,9 @@
 //! Whom each policy and sync of a namespace reaches, and whether Fleet has its values there.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use fleet_shared::resources::OwnerKind;
 
@@ -10,10 +13,15 @@ use super::{
     collectors::{Collectors, Surroundings},
     history::Absence,
     layers::Supplier,
-    selector::Subject,
+    selector::{Selector, Subject},
     usage::Usage,
 };
-use crate::{fleet::Op, interned::Text, reason::Reason, setback::Setback};
+use crate::{
+    fleet::{Op, RemoteCollector},
+    interned::Text,
+    reason::Reason,
+    setback::Setback,
+};
 
 /// The most IDs in a status.
 pub(super) const STATUS_CAP: usize = 1000;
@@ -30,6 +38,8 @@ pub(super) struct Reach {
     pub(super) lacking: Vec<Text>,
     /// Whether one that a sync has no record for has attributes from it all the same.
     pub(super) has_lost_a_record: bool,
+    /// The attribute because of which it selects nobody: collectors have it, but only as a remote one.
+    pub(super) remote_key: Option<Text>,
     /// Why Fleet lacks one of its winning values.
     pub(super) shortfall: Option<Setback>,
 }
@@ -110,10 +120,42 @@ fn reaches(
         let selected = reach.ids.iter().map(|id| Subject::among(listed, id));
         reach.usage = Usage::of(sync, selected, STATUS_CAP);
     }
+    let suppliers = layers.suppliers(OwnerKind::RemoteAttributePolicy, OwnerKind::ExternalAttributeSync);
+    let listed = around.objects.collectors_in(namespace).filter_map(|object| around.view.listing.items.get(&object.id));
+    note_remote_keys(&mut reaches, suppliers, listed.map(|remote| &**remote));
     Some(reaches)
 }
 
+/// Finds the suppliers that select nobody, and wait for an attribute that selectors cannot see.
+pub(super) fn note_remote_keys<'a>(
+    reaches: &mut HashMap<Supplier, Reach>,
+    suppliers: impl Iterator<Item = (Supplier, &'a Selector)>,
+    collectors: impl Iterator<Item = &'a RemoteCollector>,
+) {
+    let is_idle = |(supplier, _): &(Supplier, &Selector)| reaches.get(supplier).is_none_or(|reach| reach.count == 0);
+    let idle: Vec<_> = suppliers.filter(is_idle).collect();
+    if idle.is_empty() {
+        return;
+    }
+    let mut remote = BTreeSet::new();
+    let mut local = BTreeSet::new();
+    for collector in collectors {
+        remote.extend(collector.remote_attributes.iter().map(|(key, _)| key));
+        local.extend(collector.local_attributes.iter().map(|(key, _)| key));
+    }
+    let only_remote = &remote - &local;
+    for (supplier, selector) in idle {
+        reaches.entry(supplier).or_default().remote_key = selector.remote_key(&only_remote);
+    }
+}
+
 impl Reach {
+    /// Why its selector can never match, if that is so.
+    pub(super) fn blind_spot(&self) -> Option<String> {
+        let key = self.remote_key.as_ref()?;
+        Some(format!("collectors have {key} only as a remote attribute, and selectors see local ones"))
+    }
+
     fn add(&mut self, id: &Text, supplier: &Supplier, unsettled: Option<&Assessment<'_>>) {
         self.ids.push(id.clone());
         self.count += 1;

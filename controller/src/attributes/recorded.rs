@@ -48,6 +48,7 @@ pub(super) struct Mirror<'a> {
     pub(super) inactive: Option<i64>,
     pub(super) local: Vec<(&'a str, &'a str)>,
     pub(super) ours: Vec<(&'a str, &'a str)>,
+    pub(super) foreign: Vec<(&'a str, &'a str)>,
 }
 
 fn digest(value: &impl Hash) -> u64 {
@@ -91,6 +92,7 @@ impl Recorded {
             inactive: status.marked_inactive_at.as_ref().map(|time| time.0.as_second()),
             local: status.local_attributes.iter().map(|(key, value)| (&**key, &**value)).collect(),
             ours: status.effective_remote_attributes.iter().map(|(key, value)| (&**key, &**value)).collect(),
+            foreign: status.foreign_remote_attributes.iter().map(|(key, value)| (&**key, &**value)).collect(),
         };
         Self {
             ready: ready.map(|ready| (is_ready, ready.last_transition_time.0)),

@@ -70,6 +70,12 @@ impl Selector {
         self.matchers.iter().flatten().map(Matcher::name)
     }
 
+    /// An attribute that it cannot do without, and that is among those that are `only_remote`.
+    pub(super) fn remote_key(&self, only_remote: &BTreeSet<&Text>) -> Option<Text> {
+        let required = self.matchers.iter().flatten().filter(|matcher| !matcher.accepts(""));
+        required.map(|matcher| Text::from(matcher.name())).find(|key| only_remote.contains(key))
+    }
+
     /// Whether it selects the collector; `None` if there is no telling.
     pub fn selects(&self, subject: Subject<'_>) -> Option<bool> {
         if self.ids.contains(subject.id) {

@@ -1,6 +1,7 @@
 //! A Collector's status, as a function of what is known.
 
 use fleet_shared::{
+    attributes::{RESERVED_PREFIX, is_mark},
     conditions::{self, Conditions, stored_time},
     resources::{AttributeOwner, CollectorStatus, Disabling},
     text::clip,
@@ -89,6 +90,7 @@ impl Status<'_> {
                 .iter()
                 .map(|ours| (ours.key.to_string(), ours.value.to_string()))
                 .collect(),
+            foreign_remote_attributes: foreign(remote, ours).map(|(key, value)| (key.into(), value.into())).collect(),
             attribute_owners: ours.iter().map(stored_owner).collect(),
             disabling: *disabling,
             applied_generation,
@@ -108,7 +110,15 @@ fn mirror<'a>(remote: &'a RemoteCollector, ours: &'a [Assignment]) -> Mirror<'a>
         inactive: remote.marked_inactive_at.map(Timestamp::as_second),
         local: remote.local_attributes.iter().map(|(key, value)| (&**key, &**value)).collect(),
         ours: ours.iter().map(|ours| (&*ours.key, &*ours.value)).collect(),
+        foreign: foreign(remote, ours).collect(),
     }
+}
+
+/// The remote attributes that count in Fleet and do not have our value. A rollout's marks come and go, and are left out.
+fn foreign<'a>(remote: &'a RemoteCollector, ours: &'a [Assignment]) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let is_ours = |key: &str, value: &str| ours.iter().any(|ours| *ours.key == *key && *ours.value == *value);
+    let all = remote.remote_attributes.iter().map(|(key, value)| (&**key, &**value));
+    all.filter(move |(key, value)| !is_ours(key, value) && !is_mark(key) && !key.starts_with(RESERVED_PREFIX))
 }
 
 fn stored_owner(ours: &Assignment) -> AttributeOwner {

@@ -78,18 +78,23 @@ fn success(status: &ExternalAttributeSyncStatus) -> String {
 }
 
 /// The conditions that follow `before`, for a status whose other fields are set. A sample is not called truncated.
+///
+/// A success may come with the reason for which the selector never matches.
 pub(super) fn conditions(
     status: &ExternalAttributeSyncStatus,
     before: &[Condition],
-    setback: Option<&Setback>,
+    outcome: Result<Option<&str>, &Setback>,
     is_truncated: Option<bool>,
     now: Timestamp,
 ) -> Vec<Condition> {
     let synced = Reason::Synced.name();
-    let message = success(status);
+    let mut message = success(status);
+    if let Ok(Some(why)) = outcome {
+        message += &format!("; {why}");
+    }
     let conditions = Conditions::after(before, status.observed_generation, now);
     let conditions = conditions.with(STALLED, false, synced, "the sync is running");
-    let conditions = summarise(conditions, setback.map_or(Ok((synced, &message)), Err));
+    let conditions = summarise(conditions, outcome.map(|_| (synced, message.as_str())));
     let Some(is_truncated) = is_truncated else { return conditions.build() };
     let (reason, note) = match is_truncated {
         true => (Reason::OwnedKeysExceeded, TRUNCATED),

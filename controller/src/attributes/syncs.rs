@@ -229,7 +229,9 @@ impl Tracked {
             None => Sync::is_truncated(stored),
         };
         let is_truncated = (!is_fleet_wide).then_some(is_truncated);
-        status.conditions = sync_status::conditions(&status, &stored.conditions, setback.as_ref(), is_truncated, now);
+        let blind_spot = reach.as_ref().ok().and_then(Reach::blind_spot);
+        let outcome = setback.as_ref().map_or(Ok(blind_spot.as_deref()), Err);
+        status.conditions = sync_status::conditions(&status, &stored.conditions, outcome, is_truncated, now);
         let Some(write) = Write::status_if_changed(stored, &status) else { return };
         let outcome = setback.as_ref().map_or(Ok(Reason::Synced), Err);
         let notices = Vec::from_iter(sync_status::notice(&status, stored, setback.as_ref()));

@@ -11,7 +11,7 @@ mod reach;
 mod record;
 mod store;
 
-pub(crate) use configmaps::perform;
+pub(crate) use configmaps::{perform, read_pages};
 pub(crate) use errand::{Errand, Outcome};
 pub(crate) use record::{Claim, Holder, Record};
 pub(crate) use store::{Claims, Urgency};

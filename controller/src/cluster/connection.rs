@@ -77,6 +77,16 @@ impl Cluster {
         Ok(())
     }
 
+    /// Whether there is any object of a kind.
+    pub(crate) async fn has_any(&self, kind: Kind) -> kube::Result<bool> {
+        for api in watch::apis(&self.client, &kind.resource(), self.scope(kind)) {
+            if !in_time(api.list_metadata(&ListParams::default().limit(1))).await?.items.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The objects of a kind in one namespace, or the cluster-scoped ones for an empty name.
     pub fn api(&self, kind: Kind, namespace: &str) -> Api<Stored> {
         match namespace {

@@ -39,6 +39,16 @@ pub(crate) struct Stored {
     pub(crate) data: BTreeMap<String, String>,
 }
 
+impl From<ConfigMap> for Stored {
+    fn from(map: ConfigMap) -> Self {
+        Self {
+            name: map.metadata.name.unwrap_or_default(),
+            version: map.metadata.resource_version.unwrap_or_default(),
+            data: map.data.unwrap_or_default(),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Written {
     pub(crate) name: String,
@@ -53,11 +63,7 @@ pub(crate) async fn list(maps: &Api<ConfigMap>, label: &str) -> kube::Result<Vec
     let mut request = ListParams::default().labels(label).limit(LISTED_AT_ONCE);
     loop {
         let list = in_time(maps.list(&request)).await?;
-        found.extend(list.items.into_iter().map(|map| Stored {
-            name: map.metadata.name.unwrap_or_default(),
-            version: map.metadata.resource_version.unwrap_or_default(),
-            data: map.data.unwrap_or_default(),
-        }));
+        found.extend(list.items.into_iter().map(Stored::from));
         match list.metadata.continue_.filter(|token| !token.is_empty()) {
             Some(token) => request = request.continue_token(&token),
             None => return Ok(found),

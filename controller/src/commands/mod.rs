@@ -1,17 +1,16 @@
 //! The commands besides reconciling: `plan`, `export`, `explain`, `preview`, `status` and `doctor`.
 
+mod controller;
 mod doctor;
 mod explain;
 mod export;
-mod forecast;
 mod inventory;
 mod listing;
 mod overlay;
 mod plan;
 mod preview;
-mod reach;
-mod report;
 mod rollouts;
+mod spelling;
 mod status;
 mod terminal;
 
@@ -39,10 +38,11 @@ impl Command {
         match self {
             Self::Plan(options) => plan::run(options, flags, &fleet()?).await,
             Self::Export(options) => export::run(options, &fleet()?).await,
-            Self::Explain { collector_id } => explain::run(collector_id, flags, &fleet()?).await,
+            Self::Explain { collector_id, format } => explain::run(collector_id, *format, flags, &fleet()?).await,
             Self::Preview(options) => preview::run(options, flags, &fleet()?).await,
             Self::Status(options) => status::run(options, flags, &fleet()?).await,
             Self::Doctor(options) => Ok(doctor::run(options, flags).await),
+            Self::Completion(options) => Ok((options.script::<Flags>(), 0)),
         }
     }
 }

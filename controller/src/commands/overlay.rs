@@ -1,6 +1,9 @@
 //! Local manifests, and what `kubectl apply` would make of the stored objects with them.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fleet_shared::{
@@ -15,12 +18,40 @@ use serde_json::{Value, json};
 #[derive(Debug, Default)]
 pub(super) struct Overlay {
     objects: BTreeMap<(Kind, Key), Value>,
-    prune: bool,
+    prunes_namespaced: bool,
+    prunes_cluster_scoped: bool,
+    /// What laying it over the cluster has changed so far.
+    pub(super) edits: Vec<Edit>,
+}
+
+/// An object that the files create, change or delete.
+#[derive(Debug)]
+pub(super) struct Edit {
+    pub(super) kind: Kind,
+    pub(super) key: Key,
+    pub(super) is_new: bool,
+    pub(super) is_deletion: bool,
+    /// The attributes that it sets, before or after.
+    pub(super) attribute_keys: BTreeSet<String>,
+}
+
+impl Edit {
+    fn of(kind: Kind, key: &Key, before: &Value, after: &Value) -> Self {
+        let attribute_keys = &attribute_keys(before) | &attribute_keys(after);
+        Self { kind, key: key.clone(), is_new: before.is_null(), is_deletion: after.is_null(), attribute_keys }
+    }
+}
+
+/// The attributes that a Collector, a policy or a sync sets.
+pub(super) fn attribute_keys(object: &Value) -> BTreeSet<String> {
+    let spec = &object["spec"];
+    let maps = [&spec["remoteAttributes"], &spec["attributes"], &spec["mapping"]["attributeFields"]];
+    maps.into_iter().filter_map(Value::as_object).flat_map(|map| map.keys().cloned()).collect()
 }
 
 impl Overlay {
     /// Reads the files. An object without a namespace is in `namespace`.
-    pub(super) fn read(paths: &[PathBuf], namespace: &str, prune: bool) -> Result<Self> {
+    pub(super) fn read(paths: &[PathBuf], namespace: &str) -> Result<Self> {
         let (sources, mut objects) = (manifests::read(paths), BTreeMap::new());
         ensure!(paths.is_empty() || !sources.is_empty(), "found no .yaml, .yml or .json file");
         let mut is_empty = !paths.is_empty();
@@ -48,22 +79,32 @@ impl Overlay {
         }
         // With --prune, a render that failed before a pipe would otherwise read as deleting everything.
         ensure!(!is_empty, "the files hold no object");
-        Ok(Self { objects, prune })
+        Ok(Self { objects, ..Self::default() })
+    }
+
+    /// Counts what is not in the files as deleted. Files for some namespaces say nothing of the cluster-scoped kinds.
+    pub(super) fn prune(&mut self, is_for_whole_cluster: bool) {
+        self.prunes_namespaced = true;
+        self.prunes_cluster_scoped = is_for_whole_cluster;
+    }
+
+    pub(super) fn prunes(&self, kind: Kind) -> bool {
+        if kind.is_namespaced() { self.prunes_namespaced } else { self.prunes_cluster_scoped }
     }
 
     /// Whether the stored object has to be parsed to know what becomes of it.
     pub(super) fn concerns(&self, kind: Kind, key: &Key) -> bool {
-        self.prune || self.objects.contains_key(&(kind, key.clone()))
+        self.prunes(kind) || self.objects.contains_key(&(kind, key.clone()))
     }
 
     /// The stored object after the files are applied.
     pub(super) fn lay_over(&mut self, kind: Kind, key: &Key, mut stored: Value) -> Result<Value> {
         let labels = &stored["metadata"]["labels"];
-        let discovered =
-            [keys::PIPELINE_MARKS.name, keys::COLLECTOR_MARKS.name].iter().any(|mark| labels[mark].is_string());
+        let discovered = keys::OWNING_LABELS.iter().any(|mark| labels[mark].is_string());
         let Some(mut local) = self.objects.remove(&(kind, key.clone())) else {
-            // What a discovery made was never in Git, so no GitOps tool prunes it.
-            if self.prune && !discovered {
+            // What a discovery or a Mesh made was never in Git, so no GitOps tool prunes it.
+            if self.prunes(kind) && !discovered && stored["metadata"]["deletionTimestamp"].is_null() {
+                self.edits.push(Edit::of(kind, key, &stored, &Value::Null));
                 stored["metadata"]["deletionTimestamp"] = json!(Timestamp::now());
             }
             return Ok(stored);
@@ -73,6 +114,7 @@ impl Overlay {
             "the id of the Collector {key} cannot change"
         );
         if stored["spec"] != local["spec"] {
+            self.edits.push(Edit::of(kind, key, &stored, &local));
             stored["metadata"]["generation"] =
                 (stored["metadata"]["generation"].as_i64().unwrap_or_default() + 1).into();
             stored["spec"] = local["spec"].take();
@@ -92,15 +134,19 @@ impl Overlay {
     }
 
     /// Takes the objects of a kind that the cluster does not have, as they would be created.
-    pub(super) fn take_new(&mut self, kind: Kind) -> impl Iterator<Item = (Key, Value)> {
-        self.objects.extract_if(.., move |(of, _), _| *of == kind).map(|((_, key), mut local)| {
+    pub(super) fn take_new(&mut self, kind: Kind) -> Vec<(Key, Value)> {
+        let mut created = Vec::new();
+        for ((_, key), mut local) in self.objects.extract_if(.., |(of, _), _| *of == kind) {
+            self.edits.push(Edit::of(kind, &key, &Value::Null, &local));
             let annotations = local["metadata"].get("annotations").cloned().unwrap_or(json!({}));
-            (key, json!({"metadata": {"generation": 1, "annotations": annotations}, "spec": local["spec"].take()}))
-        })
+            let metadata = json!({"uid": format!("new {kind} {key}"), "generation": 1, "annotations": annotations});
+            created.push((key, json!({"metadata": metadata, "spec": local["spec"].take()})));
+        }
+        created
     }
 
-    /// The kinds of the objects that nothing has asked for.
-    pub(super) fn unused(&self) -> impl Iterator<Item = Kind> {
-        Kind::ALL.into_iter().filter(|kind| self.objects.keys().any(|(of, _)| of == kind))
+    /// Whether the files have an object of this kind that has not been laid over the cluster.
+    pub(super) fn has(&self, kind: Kind) -> bool {
+        self.objects.keys().any(|(of, _)| *of == kind)
     }
 }

@@ -1,15 +1,17 @@
 //! What `plan` and `explain` say of rollouts.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use fleet_shared::{matchers::Matcher, rollout::Step, text::counted};
 use serde::Serialize;
 
-use super::reach::Pairs;
 use crate::{
     fleet::{Audience, RemoteCollector, RemotePipeline, snapshot::Items},
     pipelines::{compare, plan::Objects},
 };
+
+/// Each name, with its pipeline before and after a change.
+pub(super) type Pairs<'a> = BTreeMap<&'a str, [Option<&'a Arc<RemotePipeline>>; 2]>;
 
 /// A change that would go out in steps.
 #[derive(Debug, Serialize)]
@@ -66,15 +68,6 @@ impl PlannedStep {
     }
 }
 
-/// Fleet's pipelines as they would be without the rollouts that are under way.
-pub(super) fn at_rest(mut pipelines: Items<RemotePipeline>) -> Items<RemotePipeline> {
-    pipelines.retain(|_, pipeline| !pipeline.is_canary());
-    for pipeline in pipelines.values_mut().filter(|pipeline| pipeline.mark().is_some()) {
-        *pipeline = Arc::new(pipeline.without_mark());
-    }
-    pipelines
-}
-
 /// The steps of each change in `pairs` that would be rolled out.
 pub(super) fn planned(
     objects: &Objects,
@@ -118,9 +111,9 @@ pub(super) fn of_collector(collector: &RemoteCollector, pipelines: &Items<Remote
         let (Some(mark), Some(stamp)) = (canary.mark(), canary.stamp()) else { continue };
         let mut versions = pipelines.values().filter(|pipeline| pipeline.mark().as_ref() == Some(&mark));
         if mark.is_on(collector) {
-            lines.push(format!("  {}: this collector is a canary, and has the new version", stamp.key()));
+            lines.push(format!("{}: this collector is a canary, and has the new version", stamp.key()));
         } else if versions.any(|version| Audience::of(&version.without_mark()).includes(collector)) {
-            lines.push(format!("  {}: this collector is no canary, and has the stable version", stamp.key()));
+            lines.push(format!("{}: this collector is no canary, and has the stable version", stamp.key()));
         }
     }
     lines

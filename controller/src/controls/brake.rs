@@ -27,6 +27,18 @@ pub struct BrakeFlags {
     pub max_collector_deletions: usize,
 }
 
+/// The kinds whose deletions the brake counts, given which kinds are reconciled.
+pub(crate) fn braked_kinds(is_on: impl Fn(Kind) -> bool) -> Vec<Kind> {
+    let mut kinds = Vec::new();
+    if is_on(Kind::Pipeline) {
+        kinds.push(Kind::Pipeline);
+    }
+    if is_on(Kind::Collector) || is_on(Kind::ClusterAttributePolicy) {
+        kinds.push(Kind::Collector);
+    }
+    kinds
+}
+
 /// What may happen to a deletion.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Clearance {
@@ -102,6 +114,11 @@ impl Brake {
         let is_over_limit = |kind, limit| limit > 0 && self.undecided(kind) > limit;
         self.is_tripped = is_over_limit(Kind::Pipeline, self.limits.max_pipeline_deletions)
             || is_over_limit(Kind::Collector, self.limits.max_collector_deletions);
+    }
+
+    pub(super) fn set_limits(&mut self, limits: BrakeFlags) {
+        self.limits = limits;
+        self.recount();
     }
 
     pub(super) fn set_wave(&mut self, wave: Option<Wave>) {

@@ -8,12 +8,10 @@ mod follow;
 mod state;
 mod wave;
 
+pub(crate) use brake::braked_kinds;
 pub use brake::{BrakeFlags, Clearance};
 pub use follow::Controls;
 pub use state::State;
-pub(crate) use state::{Deletions, Seen};
+pub(crate) use state::{Deletions, FREEZE, Seen};
 #[cfg(test)]
-pub(crate) use {
-    state::FREEZE,
-    wave::{DECISION, WAVE, WaveWrite},
-};
+pub(crate) use wave::{DECISION, WAVE, WaveWrite};

@@ -99,6 +99,11 @@ impl State {
         has_moved
     }
 
+    pub(crate) fn set_limits(&mut self, limits: BrakeFlags) {
+        self.revision += 1;
+        self.brake.set_limits(limits);
+    }
+
     /// What has to be written to the wave's ConfigMap.
     pub(crate) fn next_write(&self, now: Timestamp) -> Option<WaveWrite> {
         self.brake.next_write(now)

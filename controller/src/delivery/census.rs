@@ -11,6 +11,7 @@ use fleet_shared::{
     resources::LoadError,
 };
 
+use super::needs::{Needs, Unmet};
 use crate::{
     fleet::{Audience, Health, Load, RemoteCollector, RemotePipeline, Scan},
     interned::Text,
@@ -25,6 +26,8 @@ const SHOWN_ERRORS: usize = 3;
 pub(crate) struct Figures {
     pub(crate) reach: usize,
     pub(crate) failing: usize,
+    /// What it reads and does not find; `None` if it reads nothing.
+    pub(crate) unmet: Option<Vec<Unmet>>,
     /// How often each error occurs, and the first ID that has it.
     errors: BTreeMap<Text, (usize, Text)>,
 }
@@ -69,6 +72,7 @@ pub(crate) struct Census {
     /// Pipelines by an attribute and the value that it must have, so that not each is tried on every collector.
     by_value: HashMap<String, HashMap<String, Vec<usize>>>,
     others: Vec<usize>,
+    needs: BTreeMap<usize, Needs>,
     /// Why more collectors may be failing than were counted.
     pub(crate) blind_spot: Option<String>,
 }
@@ -80,7 +84,8 @@ fn equalities(audience: &Audience) -> impl Iterator<Item = (&str, &str)> {
 
 impl Census {
     pub(crate) fn of<'a>(pipelines: impl IntoIterator<Item = &'a RemotePipeline>) -> Self {
-        let mut census = Self::default();
+        let pipelines: Vec<_> = pipelines.into_iter().collect();
+        let mut census = Self { needs: Needs::of_all(&pipelines), ..Self::default() };
         for pipeline in pipelines {
             census.places.insert(pipeline.id.clone(), census.audiences.len());
             census.audiences.push(Audience::of(pipeline));
@@ -100,28 +105,27 @@ impl Census {
         census
     }
 
-    /// The attributes that its pipelines' matchers read, but for marks, which are never local.
+    /// The attributes that its pipelines read, but for marks, which are never local.
     pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
         let matchers = self.audiences.iter().flat_map(|audience| audience.matchers.iter().flatten());
-        matchers.map(Matcher::name).filter(|name| !is_mark(name))
+        matchers.map(Matcher::name).chain(self.needs.values().flat_map(Needs::keys)).filter(|name| !is_mark(name))
     }
 
-    /// Changes the figures of each pipeline that the collector gets.
-    fn count(&mut self, collector: &RemoteCollector, change: impl Fn(&mut Figures)) {
+    /// The places of the pipelines that a collector gets. One that is inactive gets none.
+    fn served(&self, collector: &RemoteCollector) -> Vec<usize> {
         if collector.marked_inactive_at.is_some() {
-            return;
+            return Vec::new();
         }
         let by_value = self.by_value.iter().filter_map(|(name, values)| values.get(collector.effective(name)));
-        for &place in by_value.flatten().chain(&self.others) {
-            if self.audiences[place].includes(collector) {
-                change(&mut self.figures[place]);
-            }
-        }
+        let candidates = by_value.flatten().chain(&self.others).copied();
+        candidates.filter(|place| self.audiences[*place].includes(collector)).collect()
     }
 
     pub(crate) fn see_health(&mut self, Health { collector, load, .. }: &Health) {
         if let Load::Failed(error) = load {
-            self.count(collector, |figures| figures.add_failure(&collector.id, error));
+            for place in self.served(collector) {
+                self.figures[place].add_failure(&collector.id, error);
+            }
         }
     }
 
@@ -129,15 +133,34 @@ impl Census {
     pub(crate) fn sum<'a>(&self, ids: impl IntoIterator<Item = &'a Text>) -> Option<Figures> {
         let mut sum: Option<Figures> = None;
         for place in ids.into_iter().filter_map(|id| self.places.get(id)) {
-            sum.get_or_insert_default().merge(&self.figures[*place]);
+            let sum = sum.get_or_insert_default();
+            sum.merge(&self.figures[*place]);
+            if let Some(needs) = self.needs.get(place) {
+                sum.unmet.get_or_insert_default().extend(needs.unmet());
+            }
         }
         sum
+    }
+
+    /// Whether any pipeline reads an export or an attribute.
+    pub(crate) fn has_needs(&self) -> bool {
+        !self.needs.is_empty()
+    }
+
+    /// What a pipeline reads and does not find.
+    pub(crate) fn unmet(&self, id: &Text) -> Vec<Unmet> {
+        self.sum([id]).and_then(|figures| figures.unmet).unwrap_or_default()
     }
 }
 
 impl Scan for Census {
     fn see(&mut self, collector: &RemoteCollector) {
-        self.count(collector, |figures| figures.reach += 1);
+        for place in self.served(collector) {
+            self.figures[place].reach += 1;
+            if let Some(needs) = self.needs.get_mut(&place) {
+                needs.see(collector, &self.audiences);
+            }
+        }
     }
 }
 

@@ -1,11 +1,14 @@
 //! How many collectors get each pipeline, and how many of those fail to load their configuration.
 //!
-//! `census` counts, `counting` feeds it once each resync, and `shown` decides what a Pipeline's status says.
+//! `census` counts, with `needs` for what pipelines read. `counting` feeds it once each resync, and `shown`
+//! decides what a Pipeline's status says.
 
 mod census;
 mod counting;
+mod needs;
 mod shown;
 
 pub(crate) use census::{Census, Figures};
 pub(crate) use counting::{Counting, count_failures};
+pub(crate) use needs::Unmet;
 pub(crate) use shown::Shown;

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use fleet_shared::{
-    conditions::{self, Conditions, DELIVERED},
+    conditions::{self, Conditions, DELIVERED, DEPENDENCIES_MET},
     resources::{DeliveryStatus, PipelineStatus},
 };
 use tokio::time::Instant;
 
-use super::Figures;
+use super::{Figures, Unmet};
 use crate::reason::Reason;
 
 /// Collectors come and go all the time, so counts alone are written no more often than this.
@@ -25,6 +25,8 @@ enum Verdict {
 pub(crate) struct Shown {
     figures: Option<DeliveryStatus>,
     verdict: Verdict,
+    /// The reason and the message of `DependenciesMet`, if the pipeline reads anything.
+    dependencies: Option<(Reason, String)>,
     since: Instant,
 }
 
@@ -37,7 +39,9 @@ impl Shown {
             "False" => Verdict::Failing,
             _ => Verdict::Unknown(condition.message.clone()),
         };
-        Some(Self { figures: status.delivery.clone(), verdict, since: now })
+        let met = conditions::find(&status.conditions, DEPENDENCIES_MET);
+        let dependencies = met.and_then(|met| Some((met.reason.parse().ok()?, met.message.clone())));
+        Some(Self { figures: status.delivery.clone(), verdict, dependencies, since: now })
     }
 
     pub(crate) fn counted(figures: &Figures, blind_spot: Option<&str>, now: Instant) -> Self {
@@ -46,16 +50,18 @@ impl Shown {
             Some(why) => Verdict::Unknown(why.into()),
             None => Verdict::Loaded,
         };
+        let dependencies = figures.unmet.as_deref().map(dependencies);
         let failing = (!matches!(verdict, Verdict::Unknown(_))).then_some(figures.failing as i32);
         let figures = DeliveryStatus { reach: figures.reach as i32, failing, errors: figures.commonest_errors() };
-        Self { figures: Some(figures), verdict, since: now }
+        Self { figures: Some(figures), verdict, dependencies, since: now }
     }
 
     /// Nothing could be counted. The last reach stays.
     pub(crate) fn uncounted(before: Option<&Self>, why: &str, now: Instant) -> Self {
         let reach = before.and_then(Self::figures).map(|figures| figures.reach);
         let figures = reach.map(|reach| DeliveryStatus { reach, ..DeliveryStatus::default() });
-        Self { figures, verdict: Verdict::Unknown(why.into()), since: now }
+        let dependencies = before.and_then(|before| before.dependencies.clone());
+        Self { figures, verdict: Verdict::Unknown(why.into()), dependencies, since: now }
     }
 
     /// The same with counts and IDs only.
@@ -69,15 +75,19 @@ impl Shown {
     /// Whether this is worth a write where the status says `before`.
     pub(crate) fn replaces(&self, before: &Self) -> bool {
         let reaches_anyone = |shown: &Self| shown.figures.as_ref().map(|figures| figures.reach > 0);
-        let is_due = self.figures != before.figures && self.since >= before.since + COUNTS_EVERY;
-        self.verdict != before.verdict || reaches_anyone(self) != reaches_anyone(before) || is_due
+        let need = |shown: &Self| shown.dependencies.as_ref().map(|(reason, _)| *reason);
+        let is_news = self.verdict != before.verdict
+            || reaches_anyone(self) != reaches_anyone(before)
+            || need(self) != need(before);
+        let have_counts_moved = self.figures != before.figures || self.dependencies != before.dependencies;
+        is_news || (have_counts_moved && self.since >= before.since + COUNTS_EVERY)
     }
 
     pub(crate) fn figures(&self) -> Option<&DeliveryStatus> {
         self.figures.as_ref()
     }
 
-    /// Sets `Delivered`.
+    /// Sets `Delivered` and `DependenciesMet`.
     pub(crate) fn add_to<'a>(&self, conditions: Conditions<'a>) -> Conditions<'a> {
         let DeliveryStatus { reach, failing, .. } = self.figures.clone().unwrap_or_default();
         let (status, reason, message) = match &self.verdict {
@@ -94,8 +104,22 @@ impl Shown {
             }
             Verdict::Unknown(why) => ("Unknown", Reason::HealthUnknown, why.clone()),
         };
-        conditions.with_status(DELIVERED, status, reason.name(), &message)
+        let conditions = conditions.with_status(DELIVERED, status, reason.name(), &message);
+        match &self.dependencies {
+            Some((reason, message)) => {
+                conditions.with(DEPENDENCIES_MET, *reason == Reason::Resolved, reason.name(), message)
+            }
+            None => conditions,
+        }
     }
+}
+
+fn dependencies(unmet: &[Unmet]) -> (Reason, String) {
+    let Some(worst) = unmet.iter().find(|unmet| unmet.is_fatal()).or(unmet.first()) else {
+        return (Reason::Resolved, "its collectors have every export and attribute that it reads".into());
+    };
+    let more = if unmet.len() > 1 { format!(" (and {} more)", unmet.len() - 1) } else { String::new() };
+    (worst.reason, format!("this pipeline {}{more}", worst.message))
 }
 
 #[cfg(test)]
@@ -125,6 +149,25 @@ mod tests {
         assert!(!at(299, 101, 0, None).replaces(&first));
         assert!(at(300, 101, 0, None).replaces(&first));
         assert!(!at(300, 100, 0, None).replaces(&first));
+    }
+
+    #[test]
+    fn a_new_reason_of_dependencies_is_written_at_once_and_outlasts_a_restart_and_a_failed_census() {
+        let now = Instant::now();
+        let with = |reasons: &[Reason]| {
+            let unmet = |reason: &Reason| Unmet { reason: *reason, needed: "sink".into(), message: "lacks".into() };
+            let mut figures = figures(5, 0);
+            figures.unmet = Some(reasons.iter().map(unmet).collect());
+            Shown::counted(&figures, None, now)
+        };
+        let broken = with(&[Reason::AttributeMissing, Reason::ExportMissing]);
+        let conditions = broken.add_to(Conditions::after(&[], 1, Default::default())).build();
+        let status = PipelineStatus { conditions, delivery: broken.figures.clone(), ..Default::default() };
+
+        assert!(broken.replaces(&with(&[])));
+        assert_eq!(broken.dependencies, Some((Reason::ExportMissing, "this pipeline lacks (and 1 more)".into())));
+        assert_eq!(Shown::stored(&status, now).unwrap().dependencies, broken.dependencies);
+        assert_eq!(Shown::uncounted(Some(&broken), "down", now).dependencies, broken.dependencies);
     }
 
     #[test]

@@ -5,15 +5,25 @@ use crate::fleet::digest;
 /// The names to try for an item, in order. The first is the Go operator's. Its five digits of hash
 /// do collide among tens of thousands of names, so a second with twenty follows.
 pub fn candidates(label: &str) -> [String; 2] {
+    let hash = digest(label);
+    let plain = plain(label);
+    let usual = if plain == label { plain } else { format!("{plain}-{}", &hash[..5]) };
+    [usual, format!("{}-{}", stem(label, 38), &hash[..20])]
+}
+
+/// The name without a hash, which two items may share.
+pub(crate) fn plain(label: &str) -> String {
+    stem(label, 53)
+}
+
+fn stem(label: &str, length: usize) -> String {
     let lower = label.to_lowercase();
     let words = lower.split(|c: char| !c.is_ascii_lowercase() && !c.is_ascii_digit()).filter(|word| !word.is_empty());
-    let (plain, hash) = (words.collect::<Vec<_>>().join("-"), digest(label));
-    let stem = |length: usize| match plain[..plain.len().min(length)].trim_end_matches('-') {
-        "" => "c",
-        stem => stem,
-    };
-    let usual = if stem(53) == label { label.into() } else { format!("{}-{}", stem(53), &hash[..5]) };
-    [usual, format!("{}-{}", stem(38), &hash[..20])]
+    let joined = words.collect::<Vec<_>>().join("-");
+    match joined[..joined.len().min(length)].trim_end_matches('-') {
+        "" => "c".into(),
+        stem => stem.into(),
+    }
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
-use fleet_shared::matchers::Matcher;
+use fleet_shared::{matchers::Matcher, startup::flags::CompletionOptions};
 
 /// A job other than reconciling.
 #[derive(Debug, Subcommand)]
@@ -12,10 +12,14 @@ pub enum Command {
     Plan(PlanOptions),
     /// Print Fleet's pipelines as manifests that adopt them
     Export(ExportOptions),
-    /// Show where each attribute of a collector comes from, and which pipelines it gets. Exits 1 for an unknown ID
+    /// Show where each attribute of a collector comes from, and which pipelines it gets. Exits 1 if it is not found
     Explain {
-        /// The ID that the collector has in Fleet
+        /// The collector's ID, display name or host name, or its Collector as NAME or NAMESPACE/NAME
+        #[arg(value_name = "COLLECTOR")]
         collector_id: String,
+        /// How to print it
+        #[arg(long, default_value = "text")]
+        format: Format,
     },
     /// Fetch a sync once, and show what would match, what would not, and why. Exits 1 if a record or a field goes unused
     Preview(PreviewOptions),
@@ -23,6 +27,8 @@ pub enum Command {
     Status(StatusOptions),
     /// Check the CRDs, the webhook, RBAC, Fleet's URL and the token. Exits 1 if a check fails
     Doctor(DoctorOptions),
+    /// Print a script that completes this command in a shell
+    Completion(CompletionOptions),
 }
 
 /// The arguments of `plan`.
@@ -37,13 +43,28 @@ pub struct PlanOptions {
     /// Fetch the syncs whose status has no whole result, with their Secrets from the cluster
     #[arg(long)]
     pub(crate) fetch: bool,
+    /// For CI: exit 0 for no change or an ordinary one, and 3 for a conflict, something unplanned, a broken dependency or a loss
+    #[arg(long)]
+    pub(crate) check: bool,
+    /// With --check, how many collectors may lose a pipeline
+    #[arg(long, default_value_t = 0, value_name = "COUNT", requires = "check")]
+    pub(crate) max_lose: usize,
     /// How to print the plan
     #[arg(long, default_value = "text")]
-    pub(crate) format: Format,
+    pub(crate) format: PlanFormat,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-pub(crate) enum Format {
+pub(crate) enum PlanFormat {
+    Text,
+    Json,
+    Markdown,
+}
+
+/// How a command prints its answer.
+#[derive(Clone, Copy, Debug, ValueEnum)]
+#[allow(missing_docs, reason = "a variant's comment would lengthen the help text")]
+pub enum Format {
     Text,
     Json,
 }
@@ -87,6 +108,9 @@ pub struct ExportOptions {
     /// The namespace of every manifest [default: that in a pipeline's stamp, or none]
     #[arg(long, value_name = "NAMESPACE")]
     pub(crate) target_namespace: Option<String>,
+    /// Write one file of contents for each pipeline, and a kustomization that inlines them, into this new or empty folder
+    #[arg(long, value_name = "FOLDER")]
+    pub(crate) output_dir: Option<PathBuf>,
 }
 
 /// The arguments of `doctor`.

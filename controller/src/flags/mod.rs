@@ -1,6 +1,7 @@
 //! The command line.
 
 mod commands;
+mod sharing;
 
 use std::time::Duration;
 
@@ -16,8 +17,8 @@ use fleet_shared::{
     },
 };
 
-pub(crate) use self::commands::Format;
-pub use self::commands::{Command, DoctorOptions, ExportOptions, PlanOptions, PreviewOptions, StatusOptions};
+pub(crate) use self::commands::PlanFormat;
+pub use self::commands::{Command, DoctorOptions, ExportOptions, Format, PlanOptions, PreviewOptions, StatusOptions};
 use crate::{
     cluster::Cluster, controls::BrakeFlags, fleet::FleetFlags, leader::LeaderFlags, settings::Options,
     sources::SourceFlags,
@@ -51,6 +52,9 @@ pub struct Flags {
     /// The controller's own namespace, for the Lease and the claims; for plan, preview and status, that of objects with none [default: the kubeconfig's]
     #[arg(long, global = true, env = "POD_NAMESPACE", hide_env_values = true)]
     namespace: Option<String>,
+    /// For a command: the namespace of the controller whose settings it takes [default: that of the only one]
+    #[arg(long, global = true, value_name = "NAMESPACE")]
+    pub(crate) controller_namespace: Option<String>,
     /// Look after these namespaces only; repeatable, or with commas
     #[arg(long, global = true, value_delimiter = ',', value_name = "NAMESPACE")]
     watch_namespace: Vec<String>,
@@ -68,6 +72,8 @@ pub struct Flags {
     pub leader: LeaderFlags,
     #[command(flatten)]
     pub server: ServerFlags,
+    #[arg(skip)]
+    command_line: Option<sharing::CommandLine>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -138,7 +144,7 @@ impl Flags {
         Ok(())
     }
 
-    fn namespaces(&self) -> Vec<String> {
+    pub(crate) fn namespaces(&self) -> Vec<String> {
         let names = self.watch_namespace.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
         names.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
     }

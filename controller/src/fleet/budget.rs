@@ -27,10 +27,16 @@ pub enum Lane {
 
 /// The right to make one call now.
 #[derive(Debug)]
-#[cfg_attr(test, derive(Default))]
 pub struct Turn {
     /// How long it was waited for.
     pub(super) waited: Duration,
+}
+
+impl Turn {
+    /// For a call that goes to a copy of Fleet, and so needs no budget.
+    pub(crate) fn free() -> Self {
+        Self { waited: Duration::ZERO }
+    }
 }
 
 /// Hands out turns at the configured rate.

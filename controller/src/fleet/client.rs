@@ -134,6 +134,11 @@ impl Fleet {
         &self.inner.last_marking
     }
 
+    /// Tells one stack from another, without showing its number.
+    pub(crate) fn stack_digest(&self) -> String {
+        super::digest(&format!("stack {}", self.credentials().username))[..8].into()
+    }
+
     /// Three small files, three times a second: reading is simpler than noticing a change.
     fn credentials(&self) -> Credentials {
         let mut last_good = self.inner.last_good.lock().unwrap_or_else(PoisonError::into_inner);

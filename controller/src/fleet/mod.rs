@@ -25,8 +25,8 @@ pub use client::{Fleet, FleetFlags};
 pub use collector::{Op, RemoteCollector};
 pub use error::{Fault, FleetError};
 pub(crate) use health::{Filter, Health, Load, Page};
-#[cfg(test)]
 pub(crate) use list_timer::ListTimer;
+pub(crate) use listing::Listed;
 pub(crate) use mark::Mark;
 pub use pipeline::{RemotePipeline, RemoteSource, digest};
 pub(crate) use readers::{Consent, Readers, Reads};

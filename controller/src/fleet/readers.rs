@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 
 use fleet_shared::{
+    alloy::Interface,
     attributes::{RESERVED_PREFIX, is_mark},
     matchers::Matcher,
 };
 
 use super::{Op, RemotePipeline};
 use crate::interned::Text;
-
-const INJECTED: &str = "attributes";
 
 /// The attributes on which it depends whether a collector gets one pipeline, and what that then does.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,11 +27,12 @@ impl Reads {
             let Ok(matcher) = text.parse::<Matcher>() else { return Some(Self::Any) };
             keys.insert(Text::from(matcher.name()));
         }
-        for after in pipeline.contents.split("argument").skip(1) {
-            let field = after.trim_start().strip_prefix('.').map(str::trim_start);
-            let Some(rest) = field.and_then(|field| field.strip_prefix(INJECTED)) else { continue };
-            let Some(key) = injected_key(rest) else { return Some(Self::Any) };
-            keys.insert(key.into());
+        if Interface::may_read(&pipeline.contents) {
+            let Some(interface) = Interface::of(&pipeline.contents) else { return Some(Self::Any) };
+            for injection in interface.injections {
+                let Some(key) = injection.key else { return Some(Self::Any) };
+                keys.insert(key.as_str().into());
+            }
         }
         keys.retain(|key| !key.starts_with(RESERVED_PREFIX) && !is_mark(key));
         (keys.len() > 1).then_some(Self::Keys(keys))
@@ -51,12 +51,6 @@ impl Reads {
             Self::Any => *self == Self::Any,
         }
     }
-}
-
-/// The key in `.value["KEY"]`, if it is written just so.
-fn injected_key(text: &str) -> Option<&str> {
-    let (key, rest) = text.strip_prefix(".value[\"")?.split_once('"')?;
-    (rest.starts_with(']') && !key.contains('\\')).then_some(key)
 }
 
 /// What all pipelines read: those in Fleet, and those that objects ask for.
@@ -114,11 +108,11 @@ mod tests {
     fn a_pipeline_reads_its_matchers_and_what_is_injected() {
         assert_eq!(reads(&["collector.os=linux", "env=prod", "env!=x"], "argument \"a\" { }"), None);
         assert_eq!(reads(&["env=prod", "rack=~r.*"], ""), Some(keys(&["env", "rack"])));
-        assert_eq!(reads(&["env=prod"], r#"a = argument.attributes.value["rack"]"#), Some(keys(&["env", "rack"])));
+        assert_eq!(reads(&["env=prod"], r#"a { b = argument.attributes.value["rack"] }"#), Some(keys(&["env", "rack"])));
         for unclear in
             ["argument.attributes.value", "argument . attributes.value[key]", r#"argument.attributes.value["a" + b]"#]
         {
-            assert_eq!(reads(&[], unclear), Some(Reads::Any), "{unclear}");
+            assert_eq!(reads(&[], &format!("a {{ b = {unclear} }}")), Some(Reads::Any), "{unclear}");
         }
     }
 

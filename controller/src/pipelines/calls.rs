@@ -99,6 +99,7 @@ fn call(need: Need, object: &PipelineObject, objects: &Objects, view: &View<'_, 
         object: object.meta.clone(),
         digest: object.digest.clone(),
         lacks_contents: false,
+        fields: Vec::new(),
         heir: None,
         purpose,
     };
@@ -118,10 +119,10 @@ fn call(need: Need, object: &PipelineObject, objects: &Objects, view: &View<'_, 
             let pipeline = plan::outgoing(object, basis.as_deref(), view.options);
             Call { lacks_contents, ..plain(Request::Create(pipeline), purpose) }
         }
-        Step::Update(basis, _) => {
+        Step::Update(basis, fields) => {
             let pipeline =
                 RemotePipeline { id: basis.id.clone(), ..plan::outgoing(object, Some(&basis), view.options) };
-            Call { lacks_contents, ..plain(Request::Update(pipeline), purpose) }
+            Call { lacks_contents, fields, ..plain(Request::Update(pipeline), purpose) }
         }
         Step::Delete(pipeline) => plain(Request::Delete(pipeline.id.clone()), purpose),
         Step::HandOver(basis, heir) => {

@@ -27,9 +27,10 @@ pub(crate) use core::Settings;
 pub use performer::run;
 pub(crate) use performer::{Helpers, run_with};
 #[cfg(test)]
+pub(crate) use rollout::{Ask, Reply};
 pub(crate) use {
     core::Pipelines,
     request::{Answered, Call, Request},
-    rollout::{Ask, Done as RolloutDone, Reply, Task as RolloutTask},
+    rollout::{Done as RolloutDone, Task as RolloutTask},
     task::{Done, Task},
 };

@@ -11,7 +11,7 @@ use tokio::{
 use super::{
     core::{Pipelines, Settings},
     object::PipelineObject,
-    request::{Answer, Answered, Call, Request},
+    request::{Answer, Answered, Call},
     rollout,
     task::{Done, Task},
 };
@@ -105,9 +105,7 @@ impl Performer<Pipelines> for Caller {
 async fn make(cluster: &Cluster, fleet: &Fleet, turn: Turn, call: &mut Call) -> Answer {
     if call.lacks_contents {
         let contents = read_contents(cluster, call).await.map_err(FleetError::not_sent)?;
-        if let Request::Create(pipeline) | Request::Update(pipeline) = &mut call.request {
-            pipeline.contents = contents;
-        }
+        call.request.set_contents(contents);
     }
     call.request.send(fleet, turn).await
 }

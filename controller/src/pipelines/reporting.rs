@@ -1,7 +1,7 @@
 //! What a Pipeline's finalizer, status and events should be.
 
 use fleet_shared::{
-    conditions::{self, DELIVERED},
+    conditions::{self, DELIVERED, DEPENDENCIES_MET},
     resources::{Kind, PipelineStatus, keys::PIPELINE_FINALIZER},
 };
 use jiff::Timestamp;
@@ -83,6 +83,11 @@ fn of_status<'a>(
     let failing = |status| conditions::find(status, DELIVERED).filter(|delivered| delivered.status == "False");
     let new_failure = failing(&next.conditions).filter(|_| failing(&stored.conditions).is_none());
     let mut notices = Vec::from_iter(new_failure.map(|failure| Notice::warning(Reason::LoadFailed, &failure.message)));
+    let unmet = |status| conditions::find(status, DEPENDENCIES_MET).filter(|met| met.status == "False");
+    let known = unmet(&stored.conditions).map(|known| &known.reason);
+    if let Some(news) = unmet(&next.conditions).filter(|now| Some(&now.reason) != known) {
+        notices.extend(news.reason.parse().map(|reason| Notice::warning(reason, &news.message)));
+    }
     if without_counts(stored) == without_counts(next) {
         return Some(Due::Plain(write, notices));
     }
@@ -92,7 +97,7 @@ fn of_status<'a>(
 
 fn without_counts(status: &PipelineStatus) -> PipelineStatus {
     let mut rest = PipelineStatus { delivery: None, rollout: None, ..status.clone() };
-    rest.conditions.retain(|condition| condition.type_ != DELIVERED);
+    rest.conditions.retain(|condition| ![DELIVERED, DEPENDENCIES_MET].contains(&condition.type_.as_str()));
     rest
 }
 
@@ -104,12 +109,18 @@ pub(super) fn notice(call: &Call, id: &Text) -> Notice {
             format!("the pipeline with the ID {id} now belongs to {}", heir.key),
         );
     }
+    let changed = if call.fields.is_empty() { "the owner's stamp".into() } else { call.fields.join(", ") };
     match (&call.request, call.purpose) {
         (Request::Create(_), Purpose::Repair) => {
             Notice::warning(Reason::Recreated, format!("the pipeline was gone from Fleet; it is back with the ID {id}"))
         }
         (Request::Create(_), _) => Notice::normal(Reason::Created, format!("created the pipeline with the ID {id}")),
-        (_, Purpose::Repair) => Notice::warning(Reason::DriftRepaired, "undid a change that was made in Fleet"),
-        _ => Notice::normal(Reason::Updated, format!("updated the pipeline with the ID {id}")),
+        (_, Purpose::Repair) => {
+            Notice::warning(Reason::DriftRepaired, format!("undid a change of {changed} that was made in Fleet"))
+        }
+        _ => Notice::normal(
+            Reason::Updated,
+            format!("updated {changed} of the pipeline with the ID {id}, to generation {}", call.object.generation),
+        ),
     }
 }

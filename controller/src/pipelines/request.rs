@@ -30,6 +30,8 @@ pub(crate) struct Call {
     pub(crate) digest: String,
     /// Whether the request lacks its contents, which are to be read from the object with that digest.
     pub(crate) lacks_contents: bool,
+    /// The fields that an update changes.
+    pub(crate) fields: Vec<&'static str>,
     /// The object that the pipeline is handed to.
     pub(crate) heir: Option<Meta>,
     pub(super) purpose: Purpose,
@@ -39,6 +41,13 @@ pub(crate) struct Call {
 pub(crate) type Answer = Result<Option<RemotePipeline>, FleetError>;
 
 impl Request {
+    /// Fills in the contents that a write lacks.
+    pub(crate) fn set_contents(&mut self, contents: Text) {
+        if let Self::Create(pipeline) | Self::Update(pipeline) = self {
+            pipeline.contents = contents;
+        }
+    }
+
     pub(super) async fn send(&self, fleet: &Fleet, turn: Turn) -> Answer {
         match self {
             Self::Get(id) => fleet.get_pipeline(turn, id).await,

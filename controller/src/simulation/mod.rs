@@ -9,6 +9,7 @@ mod driving;
 mod faults;
 mod fleet;
 mod fleet_wide;
+mod foresight;
 mod hands;
 mod ledger;
 mod lives;

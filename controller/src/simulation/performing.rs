@@ -106,14 +106,15 @@ impl World {
     }
 
     fn fill_in_contents(&mut self, call: &mut Call) -> Result<(), FleetError> {
-        let (true, Request::Create(sent) | Request::Update(sent)) = (call.lacks_contents, &mut call.request) else {
+        if !call.lacks_contents {
             return Ok(());
-        };
+        }
         let key = &call.object.key;
         self.note(format!("the contents of {key} are read from the cluster"));
         let stored = self.cluster.get(Kind::Pipeline, key).and_then(|stored| PipelineObject::read(key.clone(), stored));
         let same = stored.filter(|object| object.digest == call.digest);
-        sent.contents = same.ok_or_else(|| FleetError::not_sent("the object has changed".into()))?.wanted.contents;
+        let same = same.ok_or_else(|| FleetError::not_sent("the object has changed".into()))?;
+        call.request.set_contents(same.wanted.contents);
         Ok(())
     }
 
@@ -209,7 +210,7 @@ impl World {
         });
     }
 
-    fn harvest(&self) -> Harvest {
+    pub(super) fn harvest(&self) -> Harvest {
         let record = |rack: &str| Record { attributes: one_attribute("rack", rack), count: 1 };
         let records = self.source.racks.iter().map(|(id, rack)| ((*id).into(), record(rack))).collect();
         Harvest { records, seen: self.source.racks.len(), ..Harvest::default() }

@@ -84,6 +84,28 @@ impl Story {
         Self { setup, steps }
     }
 
+    /// A past of edits and of changes made in Fleet, which has come to rest, and more edits to follow it.
+    pub(super) fn of_edits(seed: u64) -> [Self; 2] {
+        let setup = Self::of(seed).setup;
+        let random = &mut Rng::with_seed(seed);
+        let mut some = |themes: &[Theme]| {
+            let steps = (0..STEPS / 2).flat_map(|_| pick(random, themes)(random));
+            // What Fleet will refuse cannot be foreseen, and a source is fetched as it is.
+            let is_foreseeable = |step: &Step| match step {
+                Step::Apply(_, Spec::Pipeline(pipeline)) => pipeline.contents != REFUSED,
+                step => {
+                    matches!(step, Step::Apply(..) | Step::Delete(..) | Step::SetAttribute(..) | Step::CopyPipeline(_))
+                }
+            };
+            steps.filter(is_foreseeable).collect::<Vec<_>>()
+        };
+        let edits: [Theme; 4] = [pipelines, collectors, layers, fleet_wide::theme];
+        let mut past = Vec::from(BRAKED.map(Step::Populate));
+        past.extend(some(&[&edits[..], &[hands_on_pipelines, hands_on_collectors]].concat()));
+        past.extend([Step::Resync, Step::Settle]);
+        [Self { setup, steps: past }, Self { setup, steps: some(&edits) }]
+    }
+
     /// The world after the last step, or after the first violation.
     pub(super) fn play(&self) -> World {
         let mut world = World::new(self.setup);

@@ -183,7 +183,6 @@ impl World {
     }
 
     fn move_clock(&mut self, moment: Instant) {
-        let time = moment.saturating_duration_since(self.now.instant);
-        self.now = Now { instant: self.now.instant + time, wall: self.now.wall + time };
+        self.now = self.now.after(moment.saturating_duration_since(self.now.instant));
     }
 }

@@ -31,6 +31,28 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.enabled
+      name: Enabled
+      type: boolean
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.name
+      name: Display Name
+      priority: 1
+      type: string
+    - jsonPath: .status.markedInactiveAt
+      name: Inactive Since
+      priority: 1
+      type: date
+    - jsonPath: .status.effectiveRemoteAttributes
+      name: Attributes
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -196,6 +218,11 @@ spec:
               enabled:
                 description: Whether the collector is enabled in Fleet.
                 type: boolean
+              foreignRemoteAttributes:
+                additionalProperties:
+                  type: string
+                description: The remote attributes that someone else has set in Fleet. Tenancy reads them.
+                type: object
               lastHandledReconcileAt:
                 description: The last value of the reconcile-requested-at annotation that was acted on.
                 type: string

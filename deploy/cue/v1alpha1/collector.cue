@@ -108,6 +108,10 @@ import (
 		// Whether the collector is enabled in Fleet.
 		enabled?: bool
 
+		// The remote attributes that someone else has set in Fleet.
+		// Tenancy reads them.
+		foreignRemoteAttributes?: [string]: string
+
 		// The last value of the reconcile-requested-at annotation that
 		// was acted on.
 		lastHandledReconcileAt?: string

@@ -117,8 +117,8 @@ import (
 
 	// What the controller knows of the pipeline in Fleet.
 	status?: {
-		// Ready, Synced and Delivered, and Reconciling or Stalled while
-		// Ready is False.
+		// Ready, Synced, Delivered and DependenciesMet, and Reconciling
+		// or Stalled while Ready is False.
 		conditions?: [...{
 			// lastTransitionTime is the last time the condition transitioned
 			// from one status to another. This should be when the underlying

@@ -42,7 +42,12 @@ import (
 			matchLabels?: [string]: string
 		}
 
-		// Their objects must hold at least one of these matchers.
+		// Whether all of requiredMatchers are needed together, as in
+		// "this team and this environment".
+		requireAll?: bool
+
+		// Their objects must hold at least one of these matchers, or with
+		// requireAll each of them.
 		requiredMatchers!: list.MaxItems(100) & [...strings.MaxRunes(
 			200)] & [_, ...]
 

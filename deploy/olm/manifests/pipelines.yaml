@@ -51,6 +51,29 @@ spec:
     - jsonPath: .status.rollout.phase
       name: Rollout
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .spec.name
+      name: Fleet Name
+      priority: 1
+      type: string
+    - jsonPath: .spec.matchers
+      name: Matchers
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Delivered")].reason
+      name: Delivered
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="DependenciesMet")].reason
+      name: Dependencies
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -218,7 +241,9 @@ spec:
             description: What the controller knows of the pipeline in Fleet.
             properties:
               conditions:
-                description: Ready, Synced and Delivered, and Reconciling or Stalled while Ready is False.
+                description: >-
+                  Ready, Synced, Delivered and DependenciesMet, and Reconciling or Stalled while
+                  Ready is False.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

@@ -30,6 +30,21 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .spec.requiredMatchers
+      name: Required
+      priority: 1
+      type: string
+    - jsonPath: .spec.requireAll
+      name: All
+      priority: 1
+      type: boolean
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -82,8 +97,15 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+              requireAll:
+                description: >-
+                  Whether all of requiredMatchers are needed together, as in "this team and this
+                  environment".
+                type: boolean
               requiredMatchers:
-                description: Their objects must hold at least one of these matchers.
+                description: >-
+                  Their objects must hold at least one of these matchers, or with requireAll each
+                  of them.
                 items:
                   maxLength: 200
                   type: string

@@ -18,7 +18,7 @@ spec:
       batch/traces:
     exporters:
       otlphttp/traces:
-        endpoint: ${env:OTLP_ENDPOINT}
+        endpoint: https://otlp.example.com
     service:
       pipelines:
         traces/main:

@@ -21,6 +21,14 @@ use super::{
 #[kube(printcolumn(name = "Matched", type_ = "integer", json_path = ".status.matchedCount"))]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"))]
+#[kube(printcolumn(name = "Selector", type_ = "string", json_path = ".spec.selector.matchers", priority = 1))]
+#[kube(printcolumn(
+    name = "Message",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"Ready\")].message",
+    priority = 1
+))]
 pub struct ClusterAttributePolicySpec {
     /// The fields of a RemoteAttributePolicy.
     #[serde(flatten)]
@@ -46,6 +54,14 @@ pub struct ClusterAttributePolicySpec {
 #[kube(printcolumn(name = "Records", type_ = "integer", json_path = ".status.recordsApplied"))]
 #[kube(printcolumn(name = "Unmatched", type_ = "integer", json_path = ".status.recordsUnmatched"))]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"))]
+#[kube(printcolumn(name = "Selector", type_ = "string", json_path = ".spec.selector.matchers", priority = 1))]
+#[kube(printcolumn(
+    name = "Message",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"Ready\")].message",
+    priority = 1
+))]
 pub struct ClusterAttributeSyncSpec {
     /// The fields of an ExternalAttributeSync.
     #[serde(flatten)]

@@ -18,6 +18,22 @@ use super::{DeletionPolicy, crds::attribute_map, is_default};
 #[kube(printcolumn(name = "Registered", type_ = "boolean", json_path = ".status.registered"))]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(name = "Enabled", type_ = "boolean", json_path = ".status.enabled"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"))]
+#[kube(printcolumn(name = "Display Name", type_ = "string", json_path = ".status.name", priority = 1))]
+#[kube(printcolumn(name = "Inactive Since", type_ = "date", json_path = ".status.markedInactiveAt", priority = 1))]
+#[kube(printcolumn(
+    name = "Attributes",
+    type_ = "string",
+    json_path = ".status.effectiveRemoteAttributes",
+    priority = 1
+))]
+#[kube(printcolumn(
+    name = "Message",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"Ready\")].message",
+    priority = 1
+))]
 pub struct CollectorSpec {
     /// The ID under which the collector registers with Fleet.
     #[schemars(length(min = 1))]
@@ -72,6 +88,9 @@ pub struct CollectorStatus {
     /// The remote attributes that this cluster has set.
     #[serde(default, skip_serializing_if = "is_default")]
     pub effective_remote_attributes: BTreeMap<String, String>,
+    /// The remote attributes that someone else has set in Fleet. Tenancy reads them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub foreign_remote_attributes: BTreeMap<String, String>,
     /// Which object supplies each of those attributes. It is a copy of the controller's claims.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["key"]))]
     #[serde(default, skip_serializing_if = "is_default")]

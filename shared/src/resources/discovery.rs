@@ -22,6 +22,14 @@ use super::{ConfigType, is_default};
 #[kube(printcolumn(name = "Last Sync", type_ = "date", json_path = ".status.lastSyncTime"))]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"))]
+#[kube(printcolumn(name = "Selector", type_ = "string", json_path = ".spec.selector.matchers", priority = 1))]
+#[kube(printcolumn(
+    name = "Message",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"Ready\")].message",
+    priority = 1
+))]
 pub struct CollectorDiscoverySpec {
     /// How often to look; at least 1m.
     #[serde(default = "five_minutes")]
@@ -175,6 +183,13 @@ pub enum ConflictReason {
 #[kube(printcolumn(name = "Last Sync", type_ = "date", json_path = ".status.lastSyncTime"))]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"))]
+#[kube(printcolumn(
+    name = "Message",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"Ready\")].message",
+    priority = 1
+))]
 pub struct PipelineDiscoverySpec {
     /// How often to look; at least 1m.
     #[serde(default = "five_minutes")]

@@ -21,6 +21,27 @@ use super::{DeliveryStatus, RolloutSpec, RolloutStatus, is_default};
 #[kube(printcolumn(name = "Reach", type_ = "integer", json_path = ".status.delivery.reach"))]
 #[kube(printcolumn(name = "Failing", type_ = "integer", json_path = ".status.delivery.failing"))]
 #[kube(printcolumn(name = "Rollout", type_ = "string", json_path = ".status.rollout.phase"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"))]
+#[kube(printcolumn(name = "Fleet Name", type_ = "string", json_path = ".spec.name", priority = 1))]
+#[kube(printcolumn(name = "Matchers", type_ = "string", json_path = ".spec.matchers", priority = 1))]
+#[kube(printcolumn(
+    name = "Delivered",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"Delivered\")].reason",
+    priority = 1
+))]
+#[kube(printcolumn(
+    name = "Dependencies",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"DependenciesMet\")].reason",
+    priority = 1
+))]
+#[kube(printcolumn(
+    name = "Message",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"Ready\")].message",
+    priority = 1
+))]
 pub struct PipelineSpec {
     /// The name in Fleet, unique in the stack. Defaults to metadata.name.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -144,7 +165,7 @@ pub struct PipelineStatus {
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: i64,
-    /// Ready, Synced and Delivered, and Reconciling or Stalled while Ready is False.
+    /// Ready, Synced, Delivered and DependenciesMet, and Reconciling or Stalled while Ready is False.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -21,6 +21,15 @@ use super::{crds::attribute_map, is_default};
 #[kube(printcolumn(name = "Priority", type_ = "integer", json_path = ".spec.priority"))]
 #[kube(printcolumn(name = "Matched", type_ = "integer", json_path = ".status.matchedCount"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"))]
+#[kube(printcolumn(name = "Selector", type_ = "string", json_path = ".spec.selector.matchers", priority = 1))]
+#[kube(printcolumn(
+    name = "Message",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"Ready\")].message",
+    priority = 1
+))]
 pub struct RemoteAttributePolicySpec {
     /// Which collectors get the attributes.
     pub selector: CollectorSelector,

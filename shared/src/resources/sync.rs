@@ -23,6 +23,14 @@ use super::{CollectorSelector, crds::field_map, is_default};
 #[kube(printcolumn(name = "Last Sync", type_ = "date", json_path = ".status.lastSyncTime"))]
 #[kube(printcolumn(name = "Records", type_ = "integer", json_path = ".status.recordsApplied"))]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"))]
+#[kube(printcolumn(name = "Selector", type_ = "string", json_path = ".spec.selector.matchers", priority = 1))]
+#[kube(printcolumn(
+    name = "Message",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"Ready\")].message",
+    priority = 1
+))]
 pub struct ExternalAttributeSyncSpec {
     /// Where the records come from.
     pub source: ExternalSource,

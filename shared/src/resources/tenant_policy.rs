@@ -14,13 +14,25 @@ use super::is_default;
 #[kube(printcolumn(name = "Subjects", type_ = "integer", json_path = ".status.boundSubjectCount"))]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"))]
+#[kube(printcolumn(name = "Required", type_ = "string", json_path = ".spec.requiredMatchers", priority = 1))]
+#[kube(printcolumn(name = "All", type_ = "boolean", json_path = ".spec.requireAll", priority = 1))]
+#[kube(printcolumn(
+    name = "Message",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"Ready\")].message",
+    priority = 1
+))]
 pub struct TenantPolicySpec {
     /// Whom the policy binds.
     #[schemars(length(min = 1))]
     pub subjects: Vec<Subject>,
-    /// Their objects must hold at least one of these matchers.
+    /// Their objects must hold at least one of these matchers, or with requireAll each of them.
     #[schemars(length(min = 1, max = 100), inner(length(max = 200)))]
     pub required_matchers: Vec<String>,
+    /// Whether all of requiredMatchers are needed together, as in "this team and this environment".
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub require_all: bool,
     /// In which namespaces the policy applies. Absent or empty means all.
     #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -5,6 +5,7 @@ use std::{any::TypeId, path::PathBuf};
 use clap::{Arg, ArgAction, Args, Command, Parser, builder::BoolishValueParser};
 
 use super::logs::LogFlags;
+use crate::resources::Kind;
 
 /// Flags of both servers.
 #[derive(Args, Clone, Debug)]
@@ -63,6 +64,24 @@ pub struct ControllerSwitches {
     pub enable_tenant_policy_enforcement: bool,
 }
 
+impl ControllerSwitches {
+    /// Whether objects of this kind are acted on.
+    pub fn is_on(&self, kind: Kind) -> bool {
+        match kind {
+            Kind::Pipeline => self.enable_pipeline_controller,
+            Kind::Collector => self.enable_collector_controller,
+            Kind::RemoteAttributePolicy => self.enable_policy_controller,
+            Kind::ExternalAttributeSync => self.enable_external_sync_controller,
+            Kind::ClusterAttributePolicy | Kind::ClusterAttributeSync => self.enable_cluster_attributes,
+            Kind::CollectorDiscovery => self.enable_collector_discovery_controller,
+            Kind::PipelineDiscovery => self.enable_pipeline_discovery_controller,
+            Kind::Mesh => self.enable_mesh_controller,
+            Kind::TenantPolicy => self.enable_tenant_policy_enforcement,
+            Kind::AdmissionRule => true,
+        }
+    }
+}
+
 /// The parser of `T`, in which a switch is bare or has `=true` or `=false`, and the last mention wins.
 pub fn command<T: Parser>() -> Command {
     T::command().args_override_self(true).mut_args(go_switch).mut_subcommands(|command| command.mut_args(go_switch))
@@ -71,6 +90,24 @@ pub fn command<T: Parser>() -> Command {
 /// Parses the process's arguments, or exits with a usage message.
 pub fn parse<T: Parser>() -> T {
     T::from_arg_matches(&command::<T>().get_matches()).unwrap_or_else(|error| error.exit())
+}
+
+/// The arguments of `completion`.
+#[derive(Args, Debug)]
+pub struct CompletionOptions {
+    /// The shell
+    shell: clap_complete::Shell,
+}
+
+impl CompletionOptions {
+    /// The script that completes the command line of `T`.
+    pub fn script<T: Parser>(&self) -> String {
+        let mut command = command::<T>();
+        let name = command.get_name().to_owned();
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut command, name, &mut script);
+        String::from_utf8_lossy(&script).into()
+    }
 }
 
 fn go_switch(flag: Arg) -> Arg {

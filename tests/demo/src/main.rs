@@ -3,7 +3,7 @@
 mod story;
 
 use clap::Parser;
-use fleet_harness::{World, tools::tool, world::Setup};
+use fleet_harness::{World, scenarios, world::Setup};
 use serde_json::json;
 
 /// Starts etcd, kube-apiserver, the chart, both binaries and a simulated Fleet, and shows them at work.
@@ -18,7 +18,7 @@ struct Flags {
 }
 
 fn setup(real_fleet: bool) -> Result<Setup, String> {
-    let setup = Setup::production().with_attributes().set("clusterId", "demo");
+    let setup = Setup::production().as_in_the_demo().set("clusterId", "demo");
     if !real_fleet {
         return Ok(setup.set("resyncInterval", "3s"));
     }
@@ -40,11 +40,17 @@ fn setup(real_fleet: bool) -> Result<Setup, String> {
 
 async fn stay(world: &World, real_fleet: bool) {
     println!("\nThe cluster stays up until Ctrl-C. In another shell:\n");
-    println!("  export KUBECONFIG={}", world.cluster.kubeconfig("admin", "admin").display());
-    println!("  alias kubectl={}", tool("kubectl").display());
-    println!("  kubectl apply -f deploy/samples/valid/alloy-pipeline.yaml && kubectl get fmp");
+    for (name, value) in world.variables("admin") {
+        // A real token is not for the screen, and whoever has given it has it.
+        if !real_fleet || !name.starts_with("FLEET_MANAGEMENT_") {
+            println!("  export {name}='{}'", value.replace('\'', r"'\''"));
+        }
+    }
     if real_fleet {
-        println!("\nWhat you apply reaches your real collectors. Delete it before Ctrl-C, or it stays in Fleet.");
+        println!("\nSet your three FLEET_MANAGEMENT_* variables there too.");
+        println!("What you apply reaches your real collectors. Delete it before Ctrl-C, or it stays in Fleet.");
+    } else {
+        println!("\nThen follow docs/tutorial.md.");
     }
     std::future::pending().await
 }
@@ -58,6 +64,9 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         let mut world = setup.start().await;
         if !real_fleet {
             story::tell(&mut world).await;
+        }
+        if keep && !real_fleet {
+            scenarios::stage_the_tutorial(&mut world).await;
         }
         if keep || real_fleet {
             stay(&world, real_fleet).await;

@@ -65,10 +65,10 @@ pub(crate) async fn tell(world: &mut World) {
 
     println!("\n5. Before a pull request is merged, plan shows whom it reaches.");
     world.api.ready(pipeline("traces").with("spec.matchers", json!(["tier=gold"]))).await;
-    let arguments = "plan --enable-collector-controller --enable-policy-controller -f -";
+    let arguments = "plan --check -f -";
     let planned = world.cli(arguments, &policy("gold", json!({"tier": "glod"})).to_string()).await;
-    show(&format!("fleet-controller --cluster-id demo {arguments} < policy-with-a-typo.yaml"), &planned);
-    assert!(planned.code == 1 && planned.stdout.contains("1000 lose it"));
+    show(&format!("fleet-controller {arguments} < policy-with-a-typo.yaml"), &planned);
+    assert!(planned.code == 3 && planned.stdout.contains("1000 lose it"));
 
     println!("\n6. A version that passes admission, but does not load, stops at 1% and is undone.");
     world.start_with_stable_version().await;

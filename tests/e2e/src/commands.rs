@@ -1,8 +1,8 @@
 //! `plan`, `export` and `explain`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::prelude::*;
+use crate::{prelude::*, rendering::objects};
 
 async fn plan(world: &World, arguments: &str, input: &str) -> Value {
     let ran = world.cli(&format!("plan {ATTRIBUTES} --format=json {arguments}"), input).await;
@@ -31,6 +31,10 @@ async fn export_then_apply_changes_nothing_and_plan_agrees() {
         world.fleet.stack().add_pipeline(name).contents = contents.into();
     }
     world.fleet.stack().add_pipeline("0755").enabled = None;
+    world
+        .fleet
+        .stack()
+        .edit_pipeline("yes", |edited| edited.source = json!({"type": "SOURCE_TYPE_TERRAFORM", "namespace": "ws"}));
     world.fleet.stack().add_pipeline("grafanas").source = json!({"type": "SOURCE_TYPE_GRAFANA", "namespace": "k8s"});
     let awkward = ["no", "1e3", "", "0x1f", "~", "1_000", "2026-01-01", "12:30", "0o7", "="];
     world.fleet.stack().register("Host.1", &[]).remote_attributes =
@@ -46,7 +50,21 @@ async fn export_then_apply_changes_nothing_and_plan_agrees() {
     world.fleet.stack().remove_pipeline("vector");
     let exported = exported.ok();
     assert_has(&exported, "  contents: |\n    prometheus.exporter.self \"alloy\" { }\n");
+    assert_has(&exported, "# Managed by Terraform.");
     world.cluster.kubectl("apply -f -", &exported).await.ok();
+
+    let folder = world.cluster.path("exported");
+    world.cli(&format!("export --collectors --output-dir {}", folder.display()), "").await.ok();
+    let rendered = world.cluster.kubectl(&format!("kustomize {}", folder.display()), "").await.ok();
+    let specs = |text: &str| {
+        let specs = objects(text).into_iter().map(|object| object["spec"].to_string());
+        specs.collect::<BTreeSet<_>>()
+    };
+    assert_eq!(specs(&rendered), specs(&exported));
+    for file in ["yes.alloy", "0755.alloy", "node-metrics-5bfc3.alloy"] {
+        assert!(folder.join(file).exists(), "{file}");
+    }
+    assert_has(&rendered, "name: host-1\n");
 
     for stored in world.api.list(&pipeline("")).await {
         assert_eq!(
@@ -70,17 +88,6 @@ async fn export_then_apply_changes_nothing_and_plan_agrees() {
     assert_eq!(world.fleet.stack().collectors, collectors);
     let filtered = world.cli("export --filter name=~(?i)node.* --filter name!=node_metrics", "").await.ok();
     assert_eq!(filtered.matches("kind: ").count(), 1, "{filtered}");
-}
-
-#[tokio::test]
-async fn plan_without_the_controllers_cluster_id_names_it() {
-    let mut world = Setup::quick().start().await;
-    world.api.ready(pipeline("a")).await;
-    assert_eq!(plan(&world, "", "").await["notes"], json!([]));
-
-    world.values["clusterId"] = Value::Null;
-
-    assert_has(&plan(&world, "", "").await["notes"].to_string(), "add --cluster-id test");
 }
 
 #[tokio::test]
@@ -115,7 +122,7 @@ async fn plan_shows_the_reach_of_an_attribute_change_and_explain_says_why() {
         "- silver: 2 -> 0 collectors (0 gain it, 2 lose it)",
         "! Pipeline default/rival: Conflict: the name silver in Fleet belongs to the Pipeline default/silver",
         "last written by default/gone",
-        "1 pipeline and 2 collectors would change: 2 calls, about 1s.",
+        "1 pipeline and 3 collectors would change: 2 calls, about 1s. Look at: 1 conflict.",
     ] {
         assert_has(&ran.stdout, part);
     }
@@ -135,6 +142,23 @@ async fn plan_shows_the_reach_of_an_attribute_change_and_explain_says_why() {
         assert_has(&explained, part);
     }
 
+    world.cluster.kubectl(&format!("create configmap fleet-freeze -n {NAMESPACE}"), "").await.ok();
+    world.controller().until_metric("fleet_writes_frozen", 1.0).await;
+    world.api.edit(&collector("c"), json!({"remoteAttributes": {"tier": "silver"}})).await;
+    world
+        .fleet
+        .stack()
+        .faults
+        .push(Fault::on("GetCollector", Effect::Refuse("resource_exhausted", "slow down")).times(2));
+    let explained: Value = world.cli_as("bob", "explain default/c --format json", "").await.ok().parse().unwrap();
+    assert_eq!(
+        explained["pending"],
+        json!(["+ silver: it is to get this pipeline", "- gold: it is to lose this pipeline"])
+    );
+    assert_has(&explained["notes"].to_string(), "writes to Fleet are frozen");
+    assert_has(&world.api.until_event(&collector("a"), "AttributesUpdated").await, "added tier");
+    assert_has(&world.cli("completion zsh", "").await.ok(), "--max-lose");
+
     let misspelt = pipeline("a").with("spec.matcher", "x").to_string();
     for (user, arguments, input, code, reason) in [
         ("admin", "explain nobody", "", 1, "no collector with the ID nobody"),
@@ -142,6 +166,8 @@ async fn plan_shows_the_reach_of_an_attribute_change_and_explain_says_why() {
         ("admin", "plan -f -", &misspelt, 2, "did you mean matchers?"),
         ("admin", "plan -f -", &files(&[pipeline("a"), pipeline("a")]), 2, "in the files twice"),
         ("admin", "plan -f missing.yaml", "", 2, "cannot read missing.yaml"),
+        ("admin", "plan --prune -f -", "# the render failed\n", 2, "the files hold no object"),
+        ("admin", "export --output-dir docs", "", 2, "docs is not empty"),
         ("admin", "plan --prune", "", 2, "--prune needs -f"),
         ("admin", "export --filter team=a", "", 2, "but not team"),
         ("alice", "plan", "", 2, "cannot list pipelines"),
@@ -228,7 +254,13 @@ async fn what_plan_prints_is_what_the_controller_then_does() {
         for object in &objects {
             world.api.apply(object.clone()).await;
         }
-        assert_eq!(plan(&world, "", "").await, report, "seed {seed}: -f foretells what is stored");
+        // Some notes are only about what the files change.
+        let without_notes = |report: &Value| report.clone().with("notes", Value::Null);
+        assert_eq!(
+            without_notes(&plan(&world, "", "").await),
+            without_notes(&report),
+            "seed {seed}: -f foretells what is stored"
+        );
         world.start_controller(&[]).await;
         until_ok("the work to be done", async || {
             Some(plan(&world, "", "").await).filter(|left| left["calls"] != 0).map_or(Ok(()), Err)
@@ -310,28 +342,4 @@ async fn commands_reach_the_cluster_through_a_proxy_or_past_it() {
     assert!(opened.try_recv().is_err());
     assert_has(&plan("").await, "No changes");
     assert_has(&opened.try_recv().unwrap(), "CONNECT 127.0.0.1");
-}
-
-#[tokio::test]
-async fn plan_refuses_files_that_hold_nothing() {
-    let world = Setup::quick().start_without_controller().await;
-
-    let planned = world.cli("plan --prune -f -", "# the render failed\n").await;
-
-    assert_eq!(planned.code, 2);
-    assert_has(&planned.stderr, "the files hold no object");
-}
-
-#[tokio::test]
-async fn renaming_only_the_object_changes_nothing_as_plan_says() {
-    let world = World::start().await;
-    let old = world.api.ready(pipeline("old").with("spec.name", "metrics")).await;
-    let new = pipeline("new").with("spec.name", "metrics");
-    assert_has(&world.cli("plan --prune -f -", &new.to_string()).await.ok(), "No changes");
-
-    world.api.until_unready(&world.api.apply(new.clone()).await, "Conflict").await;
-    world.api.delete(&old).await;
-
-    assert_eq!(world.api.until_ready(&new).await["status"]["id"], old["status"]["id"]);
-    assert_eq!(world.fleet.stack().count("DeletePipeline"), 0);
 }

@@ -196,7 +196,7 @@ async fn a_sync_joins_pages_of_nested_records_on_host_names_and_says_what_it_mis
     assert_has(&world.cli(&preview, &joined.to_string()).await.stdout, "b: site=\"ams\"");
 
     let plan = format!("plan {FLAG} --namespace {NAMESPACE} --source-allow-cidr 127.0.0.1/32 -f -");
-    assert_has(&world.cli(&plan, &joined.to_string()).await.stdout, "which --fetch would show");
+    assert_has(&world.cli(&plan, &joined.to_string()).await.stdout, "is not known without --fetch");
     let planned = world.cli(&format!("{plan} --fetch"), &joined.to_string()).await;
     assert_has(&planned.stdout, "3 collectors would change: 2 calls");
 

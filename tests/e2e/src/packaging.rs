@@ -156,3 +156,13 @@ async fn the_olm_bundle_is_current() {
         &format!("FROM scratch\n{labels}COPY manifests /manifests/\nCOPY metadata /metadata/\n"),
     );
 }
+
+#[tokio::test]
+async fn actionlint_accepts_the_sample_workflow_and_our_own() {
+    let mut lint = Command::new(tool("actionlint"));
+    // Whether shellcheck and pyflakes are installed must not change the verdict.
+    lint.current_dir(workspace()).args(["-shellcheck=", "-pyflakes=", "deploy/samples/github/fleet.yaml"]);
+    lint.args([".github/workflows/ci.yaml", ".github/workflows/release.yaml"]);
+
+    assert_eq!(run(lint, "").await.ok(), "");
+}

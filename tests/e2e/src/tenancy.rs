@@ -53,7 +53,7 @@ async fn a_tenant_cannot_leave_its_scope() {
 
 #[tokio::test]
 async fn the_stored_object_must_be_in_scope_too() {
-    let (world, alice) = tenants(Setup::quick()).await;
+    let (world, alice) = tenants(Setup::quick().with_attributes()).await;
     let theirs = world.api.ready(pipeline("theirs").with("spec.matchers", json!(["team=b"]))).await;
     let adopter = world.api.apply(ours("adopter").annotated("import-mode", "adopt")).await;
     let watcher = world.api.apply(mirror("watcher", "1").with("spec.matchers", json!(["team=a"]))).await;
@@ -69,9 +69,22 @@ async fn the_stored_object_must_be_in_scope_too() {
     let manage = json!({"metadata": {"annotations": {"fleetmanagement.grafana.com/import-mode": null}}});
     assert_refused(alice.try_patch(&watcher, manage).await, &["read-only Pipeline into a managed one"]);
 
-    let known = world.api.apply(collector("known")).await;
-    world.api.set_status(&known, json!({"localAttributes": {"team": "a"}})).await;
+    let known = collector("known");
+    let move_to = async |team: &str| {
+        world.fleet.stack().collectors.get_mut("known").unwrap().remote_attributes.insert("team".into(), team.into());
+        world.api.until(&known, |found| found["status"]["foreignRemoteAttributes"]["team"] == team).await;
+    };
+    world.fleet.stack().register("known", &[]);
+    world.fleet.stack().register("theirs", &[]).remote_attributes.insert("team".into(), "b".into());
+    world.api.ready(known.clone()).await;
+    move_to("a").await;
     alice.edit(&known, json!({"remoteAttributes": {"tier": "gold"}})).await;
+    move_to("b").await;
+    assert_refused(alice.try_patch(&known, json!({"spec": {"name": "mine"}})).await, &["outside your scope"]);
+
+    let explained = world.cli_as("alice", "explain theirs", "").await.ok();
+    assert_has(&explained, "has no Collector object that is visible to you");
+    assert_has(&explained, "team = \"b\", set in Fleet, or by an object that is not visible to you");
     alice.delete(&alice.ready(ours("mine")).await).await;
 }
 

@@ -1,11 +1,13 @@
 //! Stories that a test tells at a small size, and a benchmark at full size.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use crate::{
     World,
     api::message,
-    objects::{Vary, collector, core, pipeline, policy},
+    objects::{CONTENTS, Vary, collector, core, pipeline, policy},
     wait::until_eq,
 };
 
@@ -43,4 +45,22 @@ pub async fn delete_a_namespace(world: &mut World, pipelines: usize, collectors:
 pub async fn follow_advice(world: &World, message: &str, ending: &str) {
     let through = &message[..message.find(ending).expect("the message has that command") + ending.len()];
     world.cluster.kubectl(through.rsplit("kubectl").next().unwrap_or_default(), "").await.ok();
+}
+
+/// Gives Fleet what the tutorial starts from: 200 running collectors of the team `shop`, and two pipelines made by hand.
+pub async fn stage_the_tutorial(world: &mut World) {
+    for number in 1..=200 {
+        let host = format!("web-{number:03}.example.com");
+        let env = if number <= 150 { "staging" } else { "dev" };
+        let attributes = [("team", "shop"), ("env", env), ("collector.os", "linux"), ("hostname", &host)];
+        world.fleet.stack().register(&format!("shop-{number:03}"), &attributes);
+    }
+    let logs = "loki.source.journal \"host\" {\n  forward_to = [loki.echo.all.receiver]\n}\n\nloki.echo \"all\" { }\n";
+    for (name, contents) in [("shop_metrics", CONTENTS), ("shop_logs", logs)] {
+        let mut stack = world.fleet.stack();
+        let made = stack.add_pipeline(name);
+        made.contents = contents.into();
+        made.matchers = vec!["team=\"shop\"".into()];
+    }
+    world.run_collectors(Duration::from_secs(1)).await;
 }

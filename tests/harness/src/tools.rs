@@ -18,8 +18,8 @@ const SETS: [(&str, &[&str], &[&str]); 3] = [
     ("databases", &["postgresql", "mysql-server"], &["initdb", "postgres", "mysqld"]),
     (
         "operations",
-        &["prometheus", "helm-docs 1.14.*", "lua", "cue 0.16.*"],
-        &["prometheus", "helm-docs", "lua", "cue"],
+        &["prometheus", "helm-docs 1.14.*", "lua", "cue 0.16.*", "actionlint"],
+        &["prometheus", "helm-docs", "lua", "cue", "actionlint"],
     ),
 ];
 

@@ -11,7 +11,7 @@ use crate::{
     objects::{self, Vary, core},
     pod::Pod,
     process::{Ran, free_port, run},
-    tools::binary,
+    tools::{binary, tool},
     wait::{until, until_ok},
 };
 
@@ -77,6 +77,12 @@ impl Setup {
     pub fn with_cluster_attributes(self) -> Self {
         let setup = self.set("controllers.clusterAttributes.enabled", true);
         setup.set("controllers.externalAttributeSync.allowCIDRs", json!(["127.0.0.1/32"]))
+    }
+
+    /// Turns on all that the tutorial and the guides use.
+    #[must_use]
+    pub fn as_in_the_demo(self) -> Self {
+        self.with_attributes().with_cluster_attributes().set("controllers.tenantPolicy.enabled", true)
     }
 
     /// Installs the chart and starts both binaries.
@@ -309,17 +315,29 @@ impl World {
 
     /// A command of `fleet-controller` against this world, as the user with this token.
     pub fn command_of(&self, token: &str, arguments: &str) -> std::process::Command {
-        let Settings { username, password, .. } = self.fleet.stack().settings.clone();
         let mut command = self.cluster.command(binary("fleet-controller"));
         command
             .args(arguments.split_whitespace())
             .args(self.values["clusterId"].as_str().map(|id| format!("--cluster-id={id}")));
+        command.envs(self.variables(token));
         command
-            .env("KUBECONFIG", self.cluster.kubeconfig(&token[token.len().saturating_sub(40)..], token))
-            .env("FLEET_MANAGEMENT_BASE_URL", self.fleet.url())
-            .env("NO_PROXY", "127.0.0.1");
-        command.env("FLEET_MANAGEMENT_USERNAME", username).env("FLEET_MANAGEMENT_PASSWORD", password);
-        command
+    }
+
+    /// The environment in which kubectl, Helm and our commands work on this world, as the user with this token.
+    pub fn variables(&self, token: &str) -> Vec<(&'static str, String)> {
+        let Settings { username, password, .. } = self.fleet.stack().settings.clone();
+        let kubeconfig = self.cluster.kubeconfig(&token[token.len().saturating_sub(40)..], token);
+        let folders = [binary("fleet-controller"), tool("kubectl")];
+        let folders = folders.iter().filter_map(|program| program.parent()).map(|folder| folder.display().to_string());
+        let path: Vec<String> = folders.chain(std::env::var("PATH")).collect();
+        vec![
+            ("KUBECONFIG", kubeconfig.display().to_string()),
+            ("FLEET_MANAGEMENT_BASE_URL", self.fleet.url()),
+            ("FLEET_MANAGEMENT_USERNAME", username),
+            ("FLEET_MANAGEMENT_PASSWORD", password),
+            ("NO_PROXY", "127.0.0.1".into()),
+            ("PATH", path.join(":")),
+        ]
     }
 
     /// Runs such a command.

@@ -2,8 +2,8 @@
 
 pub mod alloy;
 pub mod otel;
-pub mod secrets;
 
+pub use fleet_shared::secrets;
 use fleet_shared::{
     resources::ConfigType,
     yaml::{self, Dialect, Node, Position},

@@ -5,26 +5,30 @@ use std::{collections::BTreeMap, sync::Arc};
 use fleet_shared::{manifests, mesh::Layout, resources::Kind, yaml::Node};
 use serde_json::Value;
 
-use super::{File, metadata};
+use super::{File, metadata, spec_of};
 use crate::{
-    admission::{self, Facts, Request, Spec},
+    admission::{self, Facts, Request, Spec, User},
     contents::alloy,
     findings::{Finding, Findings, Severity},
     rules::{catalogue::Overrides, custom::CustomRule},
+    tenancy::{Policy, Tenancy},
 };
 
-/// What stands in for the cluster: the AdmissionRules, Namespaces and Meshes among the inputs.
+/// What stands in for the cluster: the AdmissionRules, TenantPolicies, Namespaces and Meshes among the inputs.
 #[derive(Default)]
 pub(super) struct Inputs {
     alloy: alloy::Settings,
     rules: BTreeMap<String, Arc<CustomRule>>,
     namespaces: BTreeMap<String, BTreeMap<String, String>>,
     meshes: Vec<Arc<Layout>>,
+    policies: BTreeMap<String, Arc<Policy>>,
+    /// Without one, tenancy is not applied.
+    author: Option<User>,
 }
 
 impl Inputs {
-    pub(super) fn of(files: &[File], alloy: alloy::Settings) -> Self {
-        let mut inputs = Self { alloy, ..Self::default() };
+    pub(super) fn of(files: &[File], alloy: alloy::Settings, author: Option<User>) -> Self {
+        let mut inputs = Self { alloy, author, ..Self::default() };
         for object in files.iter().flat_map(|file| &file.objects) {
             let name = metadata(object, "name");
             if object.get("kind").and_then(Node::as_str) == Some("Namespace") {
@@ -37,31 +41,32 @@ impl Inputs {
                     name.into(),
                     labels.iter().filter_map(|label| Some((label.key.clone(), label.value.as_str()?.into()))).collect(),
                 );
-            } else if manifests::kind_of(object) == Ok(Some(Kind::Mesh)) {
-                let mut json = object.to_json();
-                manifests::conform(Kind::Mesh, &mut json);
-                if let Ok(Spec::Mesh(spec)) = Spec::of(Kind::Mesh, &json) {
+            }
+            match spec_of(object, &[Kind::Mesh, Kind::TenantPolicy, Kind::AdmissionRule]) {
+                Some(Spec::Mesh(spec)) => {
                     inputs.meshes.push(Arc::new(Layout {
                         name: name.into(),
                         created: Default::default(),
                         spec: *spec,
                     }));
                 }
-            } else if manifests::kind_of(object) == Ok(Some(Kind::AdmissionRule)) {
+                Some(Spec::TenantPolicy(spec)) => {
+                    inputs.policies.insert(name.into(), Arc::new(Policy::new(name, &spec)));
+                }
                 // A rule that the server would refuse never comes into force.
-                let refused = Self::default()
-                    .judge(object, &Overrides::new())
-                    .iter()
-                    .flatten()
-                    .any(|found| found.severity == Severity::Error);
-                let mut json = object.to_json();
-                manifests::conform(Kind::AdmissionRule, &mut json);
-                if let (false, Ok(Spec::AdmissionRule(spec))) = (refused, Spec::of(Kind::AdmissionRule, &json)) {
+                Some(Spec::AdmissionRule(spec)) if !is_refused(object) => {
                     inputs.rules.insert(name.into(), Arc::new(CustomRule::new(name, &spec)));
                 }
+                _ => {}
             }
         }
         inputs
+    }
+
+    /// The author's name, if there is one and no policy names them. Every object would then pass for in scope.
+    pub(super) fn unbound_author(&self) -> Option<&str> {
+        let is_unbound = |author: &&User| self.policies.values().all(|policy| !policy.binds(author));
+        Some(&self.author.as_ref().filter(is_unbound)?.username)
     }
 
     /// `None` for an object that is not ours.
@@ -96,12 +101,26 @@ impl Inputs {
             namespace_labels: Ok(Arc::new(labels)),
             meshes: self.meshes.clone(),
             alloy: self.alloy,
+            tenancy: self.author.as_ref().map(|_| Tenancy(self.policies.values().cloned().collect())),
             ..Facts::default()
         };
-        let verdict = admission::decide(&Request::create(kind, namespace, json), &facts, overrides);
+        let mut request = Request::create(kind, namespace, json);
+        if let Some(author) = &self.author {
+            request.user = author.clone();
+        }
+        let mut verdict = admission::decide(&request, &facts, overrides);
+        for finding in verdict.iter_mut().filter(|finding| finding.rule == "tenancy" && finding.field == "spec.id") {
+            finding.severity = Severity::Warning;
+            finding.message += "; only the cluster knows whether it has this Collector already";
+        }
         found.extend(
             verdict.into_iter().filter(|finding| violations.iter().all(|violation| violation.field != finding.field)),
         );
         Some(found)
     }
+}
+
+fn is_refused(object: &Node) -> bool {
+    let findings = Inputs::default().judge(object, &Overrides::new());
+    findings.iter().flatten().any(|found| found.severity == Severity::Error)
 }

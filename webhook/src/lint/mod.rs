@@ -1,9 +1,11 @@
 //! `fleet-webhook lint`: the server's verdicts on files, with no cluster.
 
+mod destinations;
 mod inputs;
 mod locate;
 mod names;
 mod report;
+mod selectors;
 
 use std::{
     collections::HashSet,
@@ -15,7 +17,7 @@ use clap::Args;
 use fleet_shared::{
     budget::Budget,
     manifests,
-    resources::ConfigType,
+    resources::{ConfigType, Kind},
     startup,
     text::{clip, field_path},
     yaml::{self, Node, Position},
@@ -25,6 +27,7 @@ use serde_json::Value;
 
 use crate::{
     REVIEW_LIMIT,
+    admission::{Spec, User},
     contents::{self, alloy},
     findings::{Finding, Findings, Severity},
     labels::Guard,
@@ -40,9 +43,29 @@ pub struct LintOptions {
     /// Judge each .alloy file as a collector's main configuration, and not as a pipeline
     #[arg(long)]
     whole_config: bool,
+    /// Apply the TenantPolicies among the inputs, with this user as the author
+    #[arg(long = "as", value_name = "USER")]
+    user: Option<String>,
+    /// A group of that user's; repeatable
+    #[arg(long = "as-group", value_name = "GROUP", requires = "user")]
+    groups: Vec<String>,
     /// Manifests, .alloy files, folders, or - for manifests on standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
+}
+
+impl LintOptions {
+    /// The user, with the groups that the API server would add.
+    fn author(&self) -> Option<User> {
+        let username = self.user.clone()?;
+        let mut groups = self.groups.clone();
+        groups.push("system:authenticated".into());
+        let account = username.strip_prefix("system:serviceaccount:").and_then(|account| account.split_once(':'));
+        if let Some((namespace, _)) = account {
+            groups.extend(["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")]);
+        }
+        Some(User { username, groups, ..User::default() })
+    }
 }
 
 struct File {
@@ -120,8 +143,14 @@ pub fn run_for(settings: &alloy::Settings, options: &LintOptions, overrides: &Ov
         }
     }
 
+    let cluster = Inputs::of(&files, *settings, options.author());
+    if let Some(user) = cluster.unbound_author() {
+        failures.push(format!("no TenantPolicy among the inputs names {user}; add its file, or the user's --as-group"));
+    }
     let mut linter = Linter {
-        cluster: Inputs::of(&files, *settings),
+        cluster,
+        exporters: destinations::Exporters::of(&files),
+        remote_keys: selectors::RemoteKeys::of(&files),
         names: names::Claims::default(),
         overrides,
         guard,
@@ -146,6 +175,8 @@ pub fn run_for(settings: &alloy::Settings, options: &LintOptions, overrides: &Ov
 
 struct Linter<'a> {
     cluster: Inputs,
+    exporters: destinations::Exporters,
+    remote_keys: selectors::RemoteKeys,
     names: names::Claims<'a>,
     overrides: &'a Overrides,
     guard: &'a Guard,
@@ -161,6 +192,7 @@ impl<'a> Linter<'a> {
             contents::check_for(settings, &file.text, ConfigType::Alloy, &mut findings);
             findings.report_overrun();
         });
+        self.exporters.check_file(file, &mut findings);
         if file.text.trim().is_empty() {
             findings.report("contents-blank", "", "the file is blank");
         }
@@ -203,6 +235,8 @@ impl<'a> Linter<'a> {
             return Some(more.finish()).filter(|found| !found.is_empty());
         };
         self.names.check(file, object, &mut more);
+        self.exporters.check_object(object, &mut more);
+        self.remote_keys.check(object, &mut more);
         repeated_keys(object, "", &mut more);
         findings.extend(more.finish());
         Some(findings)
@@ -227,6 +261,14 @@ fn repeated_keys(node: &Node, path: &str, findings: &mut Findings<'_>) {
     for (index, item) in node.items().iter().enumerate() {
         repeated_keys(item, &format!("{path}[{index}]"), findings);
     }
+}
+
+/// The spec of an object of one of these kinds, with its defaults.
+fn spec_of(object: &Node, kinds: &[Kind]) -> Option<Spec> {
+    let kind = manifests::kind_of(object).ok()?.filter(|kind| kinds.contains(kind))?;
+    let mut json = object.to_json();
+    manifests::conform(kind, &mut json);
+    Spec::of(kind, &json).ok()
 }
 
 fn metadata<'a>(object: &'a Node, field: &str) -> &'a str {

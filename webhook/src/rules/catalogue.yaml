@@ -263,6 +263,30 @@
   about: >-
     Two Pipelines among the inputs of `lint` want one name in Fleet.
 
+- id: export-missing
+  kinds: [Pipeline]
+  action: deny
+  about: >-
+    A pipeline reads an export that its exporter, among the inputs of `lint`, does not have.
+
+- id: export-signal
+  kinds: [Pipeline]
+  action: deny
+  about: >-
+    A pipeline sends one signal to an export that takes another, among the inputs of `lint`.
+
+- id: exporter-reach
+  kinds: [Pipeline]
+  action: deny
+  about: >-
+    No collector can get both a pipeline and its exporter, among the inputs of `lint`. If only some may lack the exporter, it warns.
+
+- id: exporter-absent
+  kinds: [Pipeline]
+  action: warn
+  about: >-
+    A pipeline reads an export of one that is not among the inputs of `lint`.
+
 - id: literal-secret
   kinds: [Pipeline]
   action: warn
@@ -305,7 +329,7 @@
 - id: selector-remote
   kinds: [RemoteAttributePolicy, ExternalAttributeSync, ClusterAttributePolicy, ClusterAttributeSync]
   action: warn
-  about: A matcher tests a key that the object itself sets. Selectors see local attributes only.
+  about: A matcher tests a key that the object itself sets, or in `lint` one that another input sets. Selectors see local attributes only.
 
 - id: sync-schedule
   kinds: [ExternalAttributeSync, ClusterAttributeSync]

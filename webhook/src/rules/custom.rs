@@ -101,14 +101,14 @@ impl CustomRule {
             _ => {}
         }
         cel::with_budget(|| {
-            for test in &self.tests {
+            for (index, test) in self.tests.iter().enumerate() {
                 match test.expression.as_ref().map_err(String::clone).and_then(|program| program.holds(scope)) {
                     Ok(true) => {}
                     Ok(false) => {
                         let computed = test.message_expression.iter().flatten().find_map(|program| program.text(scope));
                         report(computed.as_ref().filter(|text| !text.trim().is_empty()).unwrap_or(&test.message));
                     }
-                    Err(why) => return report(&broken(&why)),
+                    Err(why) => return report(&format!("{}, in spec.validations[{index}]", broken(&why))),
                 }
             }
         });

@@ -57,7 +57,7 @@ fn a_message_expression_wins_unless_it_fails() {
 fn a_rule_that_errs_denies_and_quotes_nothing() {
     assert_only(
         &findings("object.spec.nothing"),
-        &["Error", "AdmissionRule mine could not be evaluated", "no key nothing"],
+        &["Error", "AdmissionRule mine could not be evaluated", "no key nothing", "in spec.validations[0]"],
     );
     assert_only(&findings("object.spec.contents"), &["gives string, not true or false"]);
     for expression in ["object.spec.contents + 1 == 1", "int(object.spec.contents) == 1"] {

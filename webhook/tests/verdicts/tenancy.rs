@@ -4,16 +4,20 @@ use std::sync::Arc;
 
 use fleet_shared::resources::{Kind, keys};
 use fleet_webhook::{
-    admission::{Facts, Request},
+    admission::{Facts, Operation, Request},
     tenancy::{Policy, Tenancy},
 };
 use serde_json::{Value, json};
 
-use crate::{creation, rollouts::decision, verdict};
+use crate::{assert_only, creation, lint::run, rollouts::decision, verdict};
 
-fn refusals(mut request: Request) -> Vec<String> {
-    let required = ["team=\"a\"", "pool=~\"a-.*\"", "zone!=b"];
-    let spec = json!({"subjects": [{"kind": "User", "name": "alice"}], "requiredMatchers": required});
+fn refusals(request: Request) -> Vec<String> {
+    refusals_under(&["team=\"a\"", "pool=~\"a-.*\"", "zone!=b"], false, request)
+}
+
+fn refusals_under(required: &[&str], all: bool, mut request: Request) -> Vec<String> {
+    let spec =
+        json!({"subjects": [{"kind": "User", "name": "alice"}], "requiredMatchers": required, "requireAll": all});
     let policy = Policy::new("a", &serde_json::from_value(spec).expect("a TenantPolicy"));
     request.user.username = "alice".into();
     let findings = verdict(request, Facts { tenancy: Some(Tenancy(vec![Arc::new(policy)])), ..Facts::default() });
@@ -99,4 +103,66 @@ fn a_tenant_decides_only_on_the_rollouts_in_its_scope() {
         request.old_object["spec"]["matchers"] = json!(["team=a"]);
         assert_eq!(refusals(request), [""; 0]);
     }
+}
+
+/// An edit of a Collector that has this status.
+fn edit_of_collector(status: Value) -> Request {
+    let mut request = creation(Kind::Collector, json!({"id": "a", "remoteAttributes": {"tier": "gold"}}));
+    request.operation = Operation::Update;
+    request.old_object = json!({"spec": {"id": "a"}, "status": status});
+    request
+}
+
+#[test]
+fn require_all_needs_every_matcher() {
+    let refusals = |request| refusals_under(&["team=a", "env=prod"], true, request);
+    let local = |attributes: Value| edit_of_collector(json!({"localAttributes": attributes}));
+
+    assert_eq!(refusals(pipeline(&["env=prod", "os=linux", "team=a"])), [""; 0]);
+    assert_eq!(refusals(local(json!({"team": "a", "env": "prod"}))), [""; 0]);
+    for request in [pipeline(&["team=a"]), selecting("env=prod"), local(json!({"team": "a", "env": "dev"}))] {
+        assert!(refusals(request).join("").contains("team=\"a\" together with env=\"prod\""));
+    }
+    let both = policy(json!({"matchers": ["team=a", "env!=prod"]}), "tier");
+    assert_only(&refusals_under(&["team=a", "env!=prod"], true, both), &["env!=\"prod\" gives no scope"]);
+    assert_only(&refusals_under(&["team=a", "env=~("], true, pipeline(&["team=a"])), &["is required"]);
+}
+
+#[test]
+fn an_attribute_that_is_set_in_fleet_gives_a_collector_and_takes_it_away() {
+    let with = |local: &str, in_fleet: &str| {
+        let status = json!({"localAttributes": {"team": local}, "foreignRemoteAttributes": {"team": in_fleet}});
+        refusals(edit_of_collector(status)).join("")
+    };
+
+    assert_eq!(with("b", "a"), "");
+    assert!(with("a", "b").contains("not known to satisfy"));
+}
+
+#[test]
+fn lint_applies_the_policies_among_its_inputs_to_the_user_that_it_is_given() {
+    let policy = include_bytes!("../../../deploy/samples/valid/tenant-policy.yaml");
+    let pipeline = include_bytes!("../../../deploy/samples/valid/alloy-pipeline.yaml");
+    let lint = |flags: &str| run(&[("policy.yaml", policy), ("pipeline.yaml", pipeline)], &format!("lint .{flags}"));
+
+    assert_eq!(lint("").0, 0);
+    let (code, out, _) = lint(" --as alice --as-group payments");
+    assert!(code == 1 && out.contains("error[tenancy]") && out.contains("team=\"payments\""), "{out}");
+    let (code, _, errors) = lint(" --as alice");
+    assert!(code == 2 && errors.contains("no TenantPolicy among the inputs names alice"), "{errors}");
+}
+
+#[test]
+fn lint_warns_of_a_selector_on_an_attribute_that_another_input_sets() {
+    let manifest = |name: &str, request: Request| {
+        let kind = request.kind;
+        json!({"apiVersion": "fleetmanagement.grafana.com/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": request.object["spec"]})
+    };
+    let zones = manifest("zones", policy(json!({"matchers": ["env=prod"]}), "zone"));
+    let text = format!("{zones}\n{}", manifest("tiers", selecting("zone=x")));
+
+    let (code, out, _) = run(&[("a.json", text.as_bytes())], "lint a.json");
+
+    assert!(code == 0 && out.contains("zone is set by the RemoteAttributePolicy zones"), "{out}");
+    assert!(out.ends_with("0 errors, 1 warning\n"), "{out}");
 }

@@ -1,6 +1,6 @@
 //! Takes in how a batch has gone.
 
-use fleet_shared::{resources::Kind, text::counted};
+use fleet_shared::resources::Kind;
 
 use super::{Collectors, Surroundings};
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
         retry::Retry,
     },
     cluster::Notice,
-    fleet::{Fault, FleetError, snapshot::LAG},
+    fleet::{Fault, FleetError, Op, snapshot::LAG},
     interned::Text,
     metrics::Count,
     reason::Reason,
@@ -56,8 +56,7 @@ impl Collectors {
             }
             // One event for each of thousands would cost the API server more than the statuses do.
             if batch.members.len() <= FEW {
-                let note = format!("changed {}", counted(batch.job.ops.len(), "attribute"));
-                self.announce(id, Notice::normal(Reason::AttributesUpdated, note), around);
+                self.announce(id, Notice::normal(Reason::AttributesUpdated, summary(&batch.job.ops)), around);
             }
         }
         // Fleet works, so the rest of the cohort is tried together again.
@@ -107,5 +106,18 @@ impl Collectors {
         if let Some(owner) = owner {
             around.effects.reports.announce(Kind::Collector, &owner.meta, notice);
         }
+    }
+}
+
+/// It names keys only, because a value may be a source's answer.
+fn summary(ops: &[Op]) -> String {
+    let describe = |op: &Op| match op {
+        Op::Add(key, _) => format!("added {key}"),
+        Op::Replace(key, _) => format!("changed {key}"),
+        Op::Remove(key) => format!("removed {key}"),
+    };
+    match ops {
+        [] => "changed the display name or the switch".into(),
+        _ => ops.iter().map(describe).collect::<Vec<_>>().join(", "),
     }
 }

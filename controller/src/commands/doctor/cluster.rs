@@ -1,9 +1,6 @@
 //! The CRDs, the controller's rights, and the webhook.
 
-use fleet_shared::{
-    resources::{API_VERSION, GROUP, Kind},
-    startup::metrics::Metrics,
-};
+use fleet_shared::resources::{API_VERSION, GROUP, Kind};
 use k8s_openapi::api::authorization::v1::{SelfSubjectAccessReview, SubjectAccessReview};
 use kube::{
     Api,
@@ -14,21 +11,22 @@ use serde_json::{Value, from_value, json};
 use super::findings::Findings;
 use crate::{
     cluster::{Cluster, has_code, in_time, words},
+    commands::controller::Controller,
     flags::Flags,
 };
 
-pub(super) async fn check(flags: &Flags, account: Option<&str>, findings: &mut Findings) {
-    let cluster = match flags.cluster(&Metrics::default()).await {
-        Ok(cluster) => cluster,
-        Err(error) => {
-            findings.check("cluster", Err(format!("{error:#}; check KUBECONFIG")));
-            return;
+pub(super) async fn check(controller: &Controller<'_>, account: Option<&str>, findings: &mut Findings) {
+    let cluster = &controller.cluster;
+    match (controller.why_unknown(), controller.namespace()) {
+        (None, Some(namespace)) => {
+            _ = findings.check("settings", Ok(format!("those of the controller in {namespace}")))
         }
-    };
-    if findings.check("CRDs", definitions(&cluster).await) {
-        webhook(&cluster, &flags.own_namespace(&cluster), findings).await;
+        (why, _) => findings.note("settings", &why.unwrap_or_default()),
     }
-    findings.check("RBAC", rights(&cluster, flags, account).await);
+    if findings.check("CRDs", definitions(cluster).await) {
+        webhook(cluster, &controller.flags().own_namespace(cluster), findings).await;
+    }
+    findings.check("RBAC", rights(controller, account).await);
 }
 
 async fn definitions(cluster: &Cluster) -> Result<String, String> {
@@ -117,12 +115,14 @@ fn needs(cluster: &Cluster, flags: &Flags, own_namespace: String) -> Vec<Need> {
     needs
 }
 
-async fn rights(cluster: &Cluster, flags: &Flags, account: Option<&str>) -> Result<String, String> {
+async fn rights(controller: &Controller<'_>, account: Option<&str>) -> Result<String, String> {
+    let cluster = &controller.cluster;
+    let flags = controller.flags();
     let account =
         account.map(|text| text.split_once('/').ok_or("write --service-account as NAMESPACE/NAME")).transpose()?;
     // A pod runs in its account's namespace, whichever one the kubeconfig of the person asking names.
-    let own_namespace =
-        flags.namespace_or(account.map_or(cluster.client.default_namespace(), |(namespace, _)| namespace));
+    let known = account.map(|(namespace, _)| namespace).or(controller.namespace());
+    let own_namespace = flags.namespace_or(known.unwrap_or(cluster.client.default_namespace()));
     let mut lacking = Vec::new();
     for (group, path, verbs, namespaces) in needs(cluster, flags, own_namespace) {
         let (resource, subresource) = path.split_once('/').unwrap_or((&path, ""));

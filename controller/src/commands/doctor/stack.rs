@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::findings::Findings;
 use crate::{
-    commands::listing::patiently,
+    commands::{controller::Controller, listing::patiently},
     flags::Flags,
     fleet::{Filter, Fleet, FleetError},
 };
@@ -40,7 +40,11 @@ impl Stack {
 }
 
 /// Gives the stack if it can be read and written.
-pub(super) async fn check(flags: &Flags, findings: &mut Findings) -> Option<Stack> {
+pub(super) async fn check(
+    flags: &Flags,
+    controller: Option<&Controller<'_>>,
+    findings: &mut Findings,
+) -> Option<Stack> {
     let fleet = Fleet::new(&flags.fleet, &Metrics::default()).map_err(|error| format!("{error:#}"));
     findings.check("credentials", fleet.clone().map(|_| "a base URL, a user name and a token are set".into()));
     let stack = Stack {
@@ -48,6 +52,9 @@ pub(super) async fn check(flags: &Flags, findings: &mut Findings) -> Option<Stac
         name: format!("fleet_doctor_{:012x}", fastrand::u64(..1 << 48)),
     };
 
+    if let Some(why) = controller.and_then(|controller| controller.other_stack(&stack.fleet)) {
+        findings.note("stack", &why);
+    }
     let listed = stack.call("ListPipelines", json!({})).await;
     let is_refusal = |error: &FleetError| matches!(error.code, "unauthenticated" | "permission_denied");
     let reached = match &listed {

@@ -7,20 +7,19 @@ use std::{collections::BTreeMap, fs, path::Path};
 use anyhow::{Context, Result, anyhow, ensure};
 use fleet_shared::{
     resources::{ClusterAttributeSyncSpec, ExternalAttributeSyncSpec, Kind},
-    startup::metrics::Metrics,
     text::counted,
-    watch::Key,
+    watch::{Key, Stored},
 };
 
 use self::near::Near;
 use super::{
-    inventory::Inventory,
+    controller::Controller,
     listing::list,
     overlay::Overlay,
     terminal::{Output, printable},
 };
 use crate::{
-    attributes::{layers::Sync, selector::Subject},
+    attributes::{collector::CollectorObject, layers::Sync, selector::Subject},
     cluster::Cluster,
     flags::{Flags, PreviewOptions},
     fleet::{Fleet, RemoteCollector, snapshot::Items},
@@ -32,16 +31,18 @@ use crate::{
 const SHOWN: usize = 10;
 
 pub(super) async fn run(options: &PreviewOptions, flags: &Flags, fleet: &Fleet) -> Result<Output> {
-    let cluster = flags.cluster(&Metrics::default()).await?;
-    let namespace = flags.own_namespace(&cluster);
-    let mut files = Overlay::read(&options.files, &namespace, false)?;
+    let controller = Controller::find(flags).await?;
+    let cluster = &controller.cluster;
+    let namespace = flags.own_namespace(cluster);
+    let mut files = Overlay::read(&options.files, &namespace)?;
     let mut syncs = Vec::new();
     for kind in [Kind::ClusterAttributeSync, Kind::ExternalAttributeSync] {
-        syncs.extend(files.take_new(kind).map(|(key, object)| (kind, key, object)));
+        syncs.extend(files.take_new(kind).into_iter().map(|(key, object)| (kind, key, object)));
     }
     ensure!(!syncs.is_empty(), "the files hold no ClusterAttributeSync or ExternalAttributeSync");
     let secret = options.secret_dir.as_deref().map(read_secret).transpose()?;
-    let sources = Sources::new(&cluster.client, &flags.sources, 1).in_namespace(&namespace);
+    let sources =
+        Sources::new(&cluster.client, &flags.sources, 1).in_namespace(controller.namespace().unwrap_or(&namespace));
     let collectors = list::<RemoteCollector>(fleet).await?;
 
     let mut lines = Vec::new();
@@ -50,7 +51,7 @@ pub(super) async fn run(options: &PreviewOptions, flags: &Flags, fleet: &Fleet) 
         let spec = serde_json::from_value::<ClusterAttributeSyncSpec>(object["spec"].take())?.sync;
         let fetched = sources.fetch_once(&key, &spec, secret.clone()).await;
         let harvest = fetched.map_err(|why| anyhow!("the {kind} {key}: {why}"))?;
-        let in_scope = in_scope(&cluster, &key, &collectors).await?;
+        let in_scope = in_scope(cluster, &key, &collectors).await?;
         let preview = Preview::of(&key, &spec, harvest, &in_scope, &collectors)?;
         is_all_used &= preview.is_all_used;
         lines.extend([format!("{kind} {key}")].into_iter().chain(preview.lines).chain([String::new()]));
@@ -80,12 +81,12 @@ async fn in_scope(
     let mut in_scope = collectors.clone();
     if !sync.namespace.is_empty() {
         let beside = Cluster { namespaces: vec![sync.namespace.to_string()], ..cluster.clone() };
-        let objects =
-            Inventory::read(&beside, &[Kind::Collector], &mut Overlay::default()).await?.attributes.collectors;
-        in_scope = objects
-            .values()
-            .filter_map(|object| Some((object.id.clone(), collectors.get(&object.id)?.clone())))
-            .collect();
+        in_scope.clear();
+        let visit = |stored: Stored| {
+            let object = CollectorObject::read(stored.key(), &stored);
+            in_scope.extend(object.and_then(|object| Some((object.id.clone(), collectors.get(&object.id)?.clone()))));
+        };
+        beside.each(Kind::Collector, visit).await?;
     }
     Ok(in_scope)
 }

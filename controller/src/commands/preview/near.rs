@@ -6,6 +6,7 @@ use fleet_shared::resources::Join;
 
 use crate::{
     attributes::{layers::Sync, selector::Subject},
+    commands::spelling::loose,
     fleet::{RemoteCollector, snapshot::Items},
     interned::Text,
 };
@@ -15,11 +16,6 @@ const ID: &str = "collector.id";
 pub(super) struct Near {
     /// By the record's ID or join key. A lower rank is a better explanation.
     found: HashMap<Text, (u8, String)>,
-}
-
-/// What is left of a value without all that people and spreadsheets vary.
-fn loose(value: &str) -> String {
-    Join { attribute: String::new(), ignore_case: true, ignore_domain: true }.key(value)
 }
 
 impl Near {

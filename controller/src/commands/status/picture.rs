@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use fleet_shared::{
-    conditions::{self, READY, STALLED},
+    conditions::{self, DEPENDENCIES_MET, READY, STALLED},
     resources::{LoadError, PipelineSpec, PipelineStatus, RolloutPhase, RolloutStatus},
     rollout::Schedule,
 };
@@ -42,6 +42,8 @@ pub(super) struct Picture {
     pub(super) versions: Vec<VersionLine>,
     /// Why more collectors may be failing than are shown.
     pub(super) blind_spot: Option<String>,
+    /// What else keeps it from its collectors.
+    pub(super) notes: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -94,6 +96,7 @@ impl Picture {
                 .filter(|found| found.observed_generation == Some(meta.generation))
         };
         let (versions, blind_spot) = versions(status, fleet).await?;
+        let unmet = current(DEPENDENCIES_MET).filter(|met| met.status == "False");
         let schedule = spec.rollout.as_ref().and_then(|rollout| Schedule::parse(rollout).ok());
         let steps = schedule.iter().flat_map(|schedule| &schedule.steps).zip(1..);
         Ok(Self {
@@ -110,6 +113,7 @@ impl Picture {
                 .collect(),
             versions,
             blind_spot,
+            notes: Vec::from_iter(unmet.map(|unmet| unmet.message.clone())),
         })
     }
 }

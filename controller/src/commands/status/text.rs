@@ -30,6 +30,7 @@ impl fmt::Display for Picture {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lines = vec![format!("{}, generation {}: {}", self.pipeline, self.generation, self.reason)];
         lines.push(format!("  {}", self.message));
+        lines.extend(self.notes.iter().map(|note| format!("  {note}")));
         if !self.steps.is_empty() {
             lines.extend([String::new(), "Steps".into()]);
         }

@@ -1,18 +1,16 @@
-//! Alloy's configuration: its syntax, what each release accepts, and the checks of one against the other.
+//! What each release of Alloy accepts, and the checks of a configuration against that.
 
 mod check;
-mod lexer;
-mod parser;
 mod settings;
 mod table;
-mod tree;
 mod view;
 
 pub use check::NAMESPACES;
-pub use parser::{MAX_DEPTH, parse};
+pub use fleet_shared::alloy::{
+    Attribute, Block, Expression, MAX_DEPTH, Operation, Statement, SyntaxError, blocks, is_identifier, parse,
+};
 pub use settings::{Settings, Stability, Version};
 pub use table::Table;
-pub use tree::*;
 pub use view::blocks_view;
 
 use crate::findings::Findings;

@@ -101,27 +101,31 @@ impl<'a> Block<'a> {
         }
     }
 
-    pub(super) fn attribute(&self, name: &str) -> Option<&Attribute<'a>> {
+    /// The attribute of this name.
+    pub fn attribute(&self, name: &str) -> Option<&Attribute<'a>> {
         match self.member(name)? {
             Statement::Attribute(attribute) => Some(attribute),
             Statement::Block(_) => None,
         }
     }
 
-    pub(super) fn member(&self, name: &str) -> Option<&Statement<'a>> {
+    /// The first attribute or block of this name.
+    pub fn member(&self, name: &str) -> Option<&Statement<'a>> {
         self.body.iter().find(|statement| statement.name() == name)
     }
 }
 
 impl Statement<'_> {
-    pub(super) fn name(&self) -> &str {
+    /// The name of the attribute or the block.
+    pub fn name(&self) -> &str {
         match self {
             Self::Attribute(attribute) => attribute.name,
             Self::Block(block) => &block.name,
         }
     }
 
-    pub(super) fn offset(&self) -> usize {
+    /// Where it starts.
+    pub fn offset(&self) -> usize {
         match self {
             Self::Attribute(attribute) => attribute.offset,
             Self::Block(block) => block.offset,

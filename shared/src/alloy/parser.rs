@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use fleet_shared::budget;
+use crate::budget;
 
 use super::{
     Attribute, Block, Expression, Operation, Statement, SyntaxError, is_identifier,

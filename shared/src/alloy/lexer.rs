@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use fleet_shared::text::go_escape;
+use crate::text::go_escape;
 
 use super::SyntaxError;
 

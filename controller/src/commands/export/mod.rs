@@ -1,16 +1,18 @@
 //! `fleet-controller export`: what Fleet holds, as manifests.
 
-use std::collections::HashSet;
+mod folder;
+mod yaml;
+
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 use fleet_shared::{
     manifests,
-    resources::{API_VERSION, Kind, keys},
+    resources::{API_VERSION, Kind, SourceType, keys},
 };
-use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
-use serde_saphyr::DoubleQuoted;
 
+use self::{folder::Folder, yaml::yaml};
 use super::{
     listing::list,
     terminal::{Output, tell},
@@ -26,47 +28,41 @@ use crate::{
 
 const FIELDS: [&str; 5] = ["name", "id", "configType", "enabled", "source"];
 
-/// A value as YAML that kubectl reads back exactly, with the contents last.
-struct Exact<'a>(&'a Value);
-
-impl Serialize for Exact<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        // kubectl's YAML 1.1 has more line breaks than 1.2, and takes no tab at the start of a block scalar.
-        let is_odd = |c: char| (c.is_control() && !"\n\t".contains(c)) || "\u{2028}\u{2029}\u{feff}".contains(c);
-        match self.0 {
-            Value::String(text) if text.trim_start_matches('\n').starts_with('\t') || text.contains(is_odd) => {
-                DoubleQuoted(text).serialize(serializer)
-            }
-            Value::Array(items) => serializer.collect_seq(items.iter().map(Exact)),
-            Value::Object(fields) => {
-                let mut fields: Vec<_> = fields.iter().filter(|(_, value)| !value.is_null()).collect();
-                fields.sort_by_key(|(name, _)| (*name != "name", *name == "contents"));
-                serializer.collect_map(fields.into_iter().map(|(name, value)| (name, Exact(value))))
-            }
-            plain => plain.serialize(serializer),
-        }
-    }
-}
-
 /// The manifests so far.
 #[derive(Default)]
 struct Export {
     text: String,
     names: HashSet<(Kind, String)>,
+    /// With one, contents go into files of their own.
+    folder: Option<Folder>,
+    /// Names without a hash, by the name in Fleet, where no two would be the same.
+    plain_names: HashMap<(Kind, String), String>,
 }
 
 impl Export {
-    /// The first of `wishes` that no earlier manifest of this kind has.
-    fn name(&mut self, kind: Kind, wishes: impl IntoIterator<Item = String>) -> String {
-        wishes.into_iter().find(|name| self.names.insert((kind, name.clone()))).unwrap_or_default()
+    /// Standard output keeps the names that it has always had, which are those of a discovery too.
+    fn offer_plain_names<'a>(&mut self, kind: Kind, labels: impl Iterator<Item = &'a str>) {
+        let mut by_name = HashMap::<String, Vec<&str>>::new();
+        for label in labels.filter(|_| self.folder.is_some()) {
+            by_name.entry(names::plain(label)).or_default().push(label);
+        }
+        for (name, labels) in by_name {
+            if let [only] = labels[..] {
+                self.plain_names.insert((kind, only.into()), name);
+            }
+        }
+    }
+
+    /// The best name for what Fleet calls `label` that no earlier manifest of this kind has.
+    fn name(&mut self, kind: Kind, known: Option<&str>, label: &str) -> String {
+        let plain = self.plain_names.remove(&(kind, label.into()));
+        let mut wishes = known.map(String::from).into_iter().chain(plain).chain(names::candidates(label));
+        wishes.find(|name| self.names.insert((kind, name.clone()))).unwrap_or_default()
     }
 
     fn push(&mut self, comment: &str, kind: Kind, metadata: Value, spec: Value) -> Result<()> {
         let manifest = json!({"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec});
-        // Folding a long line would make a diff of it hard to read.
-        let style = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX / 2 };
-        let yaml = serde_saphyr::to_string_with_options(&Exact(&manifest), style)?;
-        self.text.extend(["---\n", comment, &yaml]);
+        self.text.extend(["---\n", comment, &yaml(&manifest)?]);
         Ok(())
     }
 
@@ -81,20 +77,27 @@ impl Export {
         let known = pipeline
             .original_stamp()
             .filter(|stamp| manifests::is_namespace_name(stamp.namespace) && manifests::is_name(stamp.name));
-        let wishes = known.map(|stamp| stamp.name.to_owned()).into_iter().chain(names::candidates(&pipeline.name));
+        let name = self.name(Kind::Pipeline, known.map(|stamp| stamp.name), &pipeline.name);
         let mode = if is_grafanas(pipeline) { "read-only" } else { "adopt" };
         let metadata = json!({
-            "name": self.name(Kind::Pipeline, wishes),
+            "name": name,
             "namespace": target.or(known.map(|stamp| stamp.namespace)),
             "annotations": {keys::IMPORT_MODE: mode, keys::FLEET_PIPELINE_ID: pipeline.id},
         });
         let mut spec = json!(spec_of(pipeline));
         spec["paused"].take();
+        if let Some(folder) = &mut self.folder {
+            spec["contents"] = folder.add(&name, pipeline).into();
+        }
         let comment = stamp.map(|stamp| {
             let owner = format!("{} in the cluster {}", stamp.key(), stamp.cluster);
             format!("# Belongs to {}. Applied in another cluster, this takes it over.\n", owner.escape_default())
         });
-        self.push(&comment.unwrap_or_default(), Kind::Pipeline, metadata, spec)
+        let mut comment = comment.unwrap_or_default();
+        if pipeline.known_source().is_some_and(|source| source.kind == Some(SourceType::Terraform)) {
+            comment += "# Managed by Terraform. Take it out of Terraform's state before you apply this, or the two will fight.\n";
+        }
+        self.push(&comment, Kind::Pipeline, metadata, spec)
     }
 }
 
@@ -109,7 +112,9 @@ fn field(pipeline: &RemotePipeline, name: &str) -> String {
 }
 
 pub(super) async fn run(options: &ExportOptions, fleet: &Fleet) -> Result<Output> {
-    let (target, mut export) = (options.target_namespace.as_deref(), Export::default());
+    let target = options.target_namespace.as_deref();
+    let mut export =
+        Export { folder: options.output_dir.as_deref().map(Folder::new).transpose()?, ..Export::default() };
     ensure!(target.is_none_or(manifests::is_namespace_name), "--target-namespace is not a valid namespace name");
     for matcher in &options.filter {
         ensure!(FIELDS.contains(&matcher.name()), "--filter knows {}, but not {}", FIELDS.join(", "), matcher.name());
@@ -119,17 +124,23 @@ pub(super) async fn run(options: &ExportOptions, fleet: &Fleet) -> Result<Output
     pipelines.retain(|pipeline| !pipeline.is_canary());
     pipelines.retain(|pipeline| options.filter.iter().all(|test| test.accepts(&field(pipeline, test.name()))));
     pipelines.sort_by(|a, b| a.name.cmp(&b.name));
+    export.offer_plain_names(Kind::Pipeline, pipelines.iter().map(|pipeline| pipeline.name.as_str()));
     pipelines.iter().try_for_each(|pipeline| export.pipeline(pipeline, target))?;
 
     if options.collectors || !options.collector_filter.is_empty() {
-        for collector in list::<RemoteCollector>(fleet).await?.values() {
+        let collectors = list::<RemoteCollector>(fleet).await?;
+        export.offer_plain_names(Kind::Collector, collectors.keys().map(|id| &**id));
+        for collector in collectors.values() {
             if collector.marked_inactive_at.is_none() && collector.satisfies(&options.collector_filter) {
-                let name = export.name(Kind::Collector, names::candidates(&collector.id));
+                let name = export.name(Kind::Collector, None, &collector.id);
                 let attributes = Some(collector.attributes_without_marks()).filter(|attributes| !attributes.is_empty());
                 let spec = json!({"id": collector.id, "remoteAttributes": attributes});
                 export.push("", Kind::Collector, json!({"name": name, "namespace": target}), spec)?;
             }
         }
     }
-    Ok((export.text, 0))
+    match export.folder {
+        Some(folder) => Ok((folder.write(&export.text)?, 0)),
+        None => Ok((export.text, 0)),
+    }
 }

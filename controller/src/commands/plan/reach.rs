@@ -1,0 +1,59 @@
+//! How many collectors gain and lose each pipeline, and how many a change reaches in all.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::report::{Reach, Report};
+use crate::{
+    commands::rollouts::Pairs,
+    fleet::{Audience, RemoteCollector, RemotePipeline, snapshot::Items},
+    interned::Text,
+    pipelines::compare::same_contents,
+};
+
+/// Adds the reach of the report's pipelines, and of any other that gains or loses a collector.
+pub(super) fn count(pairs: &Pairs<'_>, [before, after]: [&Items<RemoteCollector>; 2], report: &mut Report) {
+    let all: Vec<_> = before.values().zip(after.values()).filter(|(old, _)| old.marked_inactive_at.is_none()).collect();
+    let changed: Vec<_> = all.iter().filter(|(old, new)| !Arc::ptr_eq(old, new)).collect();
+    let mut reached: BTreeSet<&Text> = report.attributes.iter().flat_map(|group| &group.collectors).collect();
+    let mut losing = BTreeSet::new();
+    for (name, sides) in pairs {
+        let [old, new] = sides.map(|side| side.map(|pipeline| Audience::of(pipeline)));
+        let gets = |audience: &Option<Audience>, collector| audience.as_ref().is_some_and(|of| of.includes(collector));
+        let change = report.pipelines.iter().find(|change| change.name == *name);
+        if change.is_none() && changed.iter().all(|(was, is)| gets(&old, was) == gets(&new, is)) {
+            continue;
+        }
+        let has_new_contents = change.is_some_and(|change| change.fields.contains(&"contents"));
+        let successors = match sides {
+            [Some(deleted), None] => successors(deleted, pairs),
+            _ => Vec::new(),
+        };
+
+        let mut reach = Reach { pipeline: (*name).into(), ..Reach::default() };
+        for (was, is) in &all {
+            let had = gets(&old, was);
+            let has = gets(&new, is);
+            reach.before += usize::from(had);
+            reach.after += usize::from(has);
+            reach.gain += usize::from(has && !had);
+            reach.lose += usize::from(had && !has);
+            reach.updated += usize::from(had && has && has_new_contents);
+            if had != has || (has && has_new_contents) {
+                reached.insert(&is.id);
+            }
+            if had && !has && !successors.iter().any(|successor| successor.includes(is)) {
+                losing.insert(&is.id);
+            }
+        }
+        report.reach.push(reach);
+    }
+    report.collectors = reached.len();
+    report.losing = losing.len();
+}
+
+/// Whom a deleted pipeline reaches under a new name: that of its own object, or of another with the same contents.
+fn successors(deleted: &RemotePipeline, pairs: &Pairs<'_>) -> Vec<Audience> {
+    let created = pairs.values().filter_map(|[old, new]| new.filter(|_| old.is_none()));
+    let follows = |new: &&Arc<RemotePipeline>| new.stamp() == deleted.stamp() || same_contents(new, deleted);
+    created.filter(follows).map(|new| Audience::of(new)).collect()
+}

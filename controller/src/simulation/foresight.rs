@@ -1,0 +1,112 @@
+//! What `plan` foresees in a frozen world is what the controller does after the thaw.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use fleet_shared::{resources::Kind, watch::Key};
+
+use super::{cluster::reason, fleet::formatted, process::BRAKE, step::Step, story::Story, world::World};
+use crate::{
+    attributes,
+    controls::BrakeFlags,
+    fleet::{
+        RemoteCollector, RemotePipeline,
+        snapshot::{Item, Items},
+    },
+    rehearsal::{ClusterCopy, FleetCopy, Rehearsal, Scene, Standing},
+};
+
+/// Each pipeline and collector by its name, and each object, with all that a plan says of it.
+type Picture = BTreeMap<String, String>;
+
+fn picture<'a>(
+    pipelines: impl Iterator<Item = &'a RemotePipeline>,
+    collectors: impl Iterator<Item = &'a RemoteCollector>,
+    conflicts: impl Iterator<Item = (Kind, &'a Key)>,
+) -> Picture {
+    let mut picture = Picture::new();
+    for pipeline in pipelines {
+        let RemotePipeline { name, matchers, enabled, contents, .. } = pipeline;
+        let owner = pipeline.stamp().map(|stamp| stamp.key());
+        picture.insert(
+            format!("pipeline {name}"),
+            format!("{matchers:?} {enabled} {owner:?} {}", formatted(contents).trim()),
+        );
+    }
+    for RemoteCollector { id, name, enabled, remote_attributes, .. } in collectors {
+        picture.insert(format!("collector {id}"), format!("{name} {enabled:?} {:?}", remote_attributes.to_map()));
+    }
+    picture.extend(conflicts.map(|(kind, key)| (format!("{kind} {key}"), "Conflict".into())));
+    picture
+}
+
+fn copy<'a, T: Item + Clone>(items: impl Iterator<Item = &'a T>) -> Items<T> {
+    items.map(|item| (item.id().clone(), Arc::new(item.clone()))).collect()
+}
+
+impl World {
+    fn picture(&self) -> Picture {
+        let stack = self.fleet.stack();
+        let conflicts = self.cluster.objects.iter().filter(|(_, object)| reason(object) == "Conflict");
+        picture(stack.pipelines.values(), stack.collectors.values(), conflicts.map(|((kind, key), _)| (*kind, key)))
+    }
+
+    fn foresee(&self) -> Picture {
+        let mut cluster = ClusterCopy::default();
+        for ((kind, key), object) in &self.cluster.objects {
+            cluster.put(*kind, key, object.clone());
+        }
+        let stack = self.fleet.stack();
+        let mut rehearsal = Rehearsal::start(Scene {
+            options: self.options(),
+            kinds: attributes::KINDS.into_iter().chain([Kind::Pipeline]).collect(),
+            brake: BrakeFlags { max_pipeline_deletions: BRAKE, max_collector_deletions: BRAKE },
+            cluster,
+            claims: self.cluster.maps_named("fleet-claims-"),
+            fleet: FleetCopy {
+                pipelines: copy(stack.pipelines.values()),
+                collectors: copy(stack.collectors.values()),
+                calls: 0,
+            },
+        });
+        loop {
+            assert!(rehearsal.run(), "the rehearsal does not come to rest");
+            let fetches = rehearsal.take_fetches();
+            if fetches.is_empty() {
+                break;
+            }
+            for (key, _) in fetches {
+                rehearsal.take_harvest(key, self.harvest());
+            }
+        }
+        let Rehearsal { cluster, fleet, .. } = &rehearsal;
+        let is_conflict = |standing| matches!(standing, Standing::Unready(reason, _) if reason == "Conflict");
+        let conflicts = cluster.all().filter(|(_, key, stored)| is_conflict(Standing::of(key, stored)));
+        picture(
+            fleet.pipelines.values().map(Arc::as_ref),
+            fleet.collectors.values().map(Arc::as_ref),
+            conflicts.map(|(kind, key, _)| (kind, key)),
+        )
+    }
+}
+
+#[test]
+fn what_plan_foresees_is_what_the_controller_then_does() {
+    let mut changes = 0;
+    for seed in 0..super::setting("FLEET_FORESIGHT_SEEDS", 60) {
+        let [past, edits] = Story::of_edits(seed);
+        let mut world = past.play();
+        // Once it has had its finalizers and statuses, the order of the edits no longer matters.
+        for step in [Step::Freeze, Step::Wait(3000)].into_iter().chain(edits.steps).chain([Step::Wait(15_000)]) {
+            world.take(step);
+        }
+        let before = world.picture();
+
+        let foreseen = world.foresee();
+        world.take(Step::Settle);
+
+        assert_eq!(world.violation(), None, "seed {seed}");
+        assert_eq!(foreseen, world.picture(), "seed {seed}\n{}", world.trace.join("\n"));
+        changes += foreseen.iter().filter(|(name, state)| before.get(*name) != Some(state)).count();
+    }
+    assert!(changes > 100, "the seeds changed only {changes} things");
+}
