@@ -22,6 +22,8 @@ pub(super) struct Overlay {
     prunes_cluster_scoped: bool,
     /// What laying it over the cluster has changed so far.
     pub(super) edits: Vec<Edit>,
+    /// The Pipelines whose rollouts it promotes, aborts or tries again.
+    pub(super) decided: Vec<Key>,
 }
 
 /// An object that the files create, change or delete.
@@ -120,6 +122,12 @@ impl Overlay {
             stored["spec"] = local["spec"].take();
         }
         let annotations = &mut stored["metadata"]["annotations"];
+        // An approval only lets a rollout go on to the end that a plan shows anyway.
+        let mut decisions = keys::ROLLOUT_DECISIONS.into_iter().filter(|name| *name != keys::ROLLOUT_APPROVE);
+        if decisions.any(|name| local["metadata"]["annotations"].get(name).is_some_and(|new| *new != annotations[name]))
+        {
+            self.decided.push(key.clone());
+        }
         for name in keys::STEERING {
             match local["metadata"]["annotations"].get(name) {
                 Some(value) => annotations[name] = value.clone(),

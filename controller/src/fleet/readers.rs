@@ -108,7 +108,10 @@ mod tests {
     fn a_pipeline_reads_its_matchers_and_what_is_injected() {
         assert_eq!(reads(&["collector.os=linux", "env=prod", "env!=x"], "argument \"a\" { }"), None);
         assert_eq!(reads(&["env=prod", "rack=~r.*"], ""), Some(keys(&["env", "rack"])));
-        assert_eq!(reads(&["env=prod"], r#"a { b = argument.attributes.value["rack"] }"#), Some(keys(&["env", "rack"])));
+        assert_eq!(
+            reads(&["env=prod"], r#"a { b = argument.attributes.value["rack"] }"#),
+            Some(keys(&["env", "rack"]))
+        );
         for unclear in
             ["argument.attributes.value", "argument . attributes.value[key]", r#"argument.attributes.value["a" + b]"#]
         {

@@ -17,7 +17,7 @@ pub struct Fingerprint {
 }
 
 /// A digest that is the same for texts that differ in layout only; `None` for YAML that does not parse.
-pub(super) fn meaning(language: ConfigType, text: &str) -> Option<String> {
+pub(crate) fn meaning(language: ConfigType, text: &str) -> Option<String> {
     let parts = match language {
         ConfigType::Alloy => serde_json::to_string(&alloy_tokens(text).collect::<Vec<_>>()).ok()?,
         ConfigType::OpenTelemetryCollector => {

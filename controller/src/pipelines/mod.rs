@@ -23,6 +23,7 @@ mod status;
 mod task;
 mod wish;
 
+pub(crate) use contents::meaning;
 pub(crate) use core::Settings;
 pub use performer::run;
 pub(crate) use performer::{Helpers, run_with};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fleet_shared::{
     conditions::{self, READY},
-    resources::{DeletionPolicy, ImportMode, LastWrite, PipelineSpec, PipelineStatus, SourceType, keys},
+    resources::{DeletionPolicy, ImportMode, LastWrite, PipelineSpec, PipelineStatus, RolloutPhase, SourceType, keys},
     watch::Key,
 };
 
@@ -197,6 +197,14 @@ impl PipelineObject {
             && *self.meta.request == self.status.last_handled_reconcile_at;
         let ready = conditions::find(&self.status.conditions, READY).filter(|_| stands)?;
         Some(&ready.message)
+    }
+
+    /// Whether its status says that this very spec was rolled back. Fleet then keeps the stable version while it lives.
+    pub(crate) fn is_rolled_back(&self) -> bool {
+        let phase = self.status.rollout.as_ref().map(|rollout| rollout.phase);
+        matches!(phase, Some(RolloutPhase::RollingBack | RolloutPhase::RolledBack))
+            && self.status.observed_generation == self.meta.generation
+            && self.meta.deleted.is_none()
     }
 
     /// The reason of the stored `Ready` condition.

@@ -11,7 +11,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use crate::cluster::{Object, Write};
+use crate::{
+    cluster::{Object, Write},
+    pipelines::object::PipelineObject,
+};
 
 /// The objects stay text, which takes a tenth of the memory of trees.
 #[derive(Debug, Default)]
@@ -76,6 +79,23 @@ impl ClusterCopy {
 
     pub(crate) fn retain(&mut self, mut is_kept: impl FnMut(Kind, &Stored) -> bool) {
         self.objects.retain(|(kind, _), stored| is_kept(*kind, stored));
+    }
+
+    /// A rollout waits for real collectors. Without one, the core goes to where it would end.
+    pub(super) fn leave_rollouts_out(&mut self) {
+        let read = self.of_kind(Kind::Pipeline).filter_map(|(key, stored)| PipelineObject::read(key.clone(), stored));
+        let rolled = read.filter(|object| object.rollout.is_some());
+        let rolled: Vec<(bool, Key)> = rolled.map(|object| (object.is_rolled_back(), object.meta.key)).collect();
+        for (is_rolled_back, key) in rolled {
+            let Some(mut object) = self.get(Kind::Pipeline, &key).and_then(|stored| essentials(stored, true)) else {
+                continue;
+            };
+            object["spec"]["rollout"].take();
+            if is_rolled_back {
+                object["spec"]["paused"] = true.into();
+            }
+            self.put(Kind::Pipeline, &key, object);
+        }
     }
 
     /// Makes a write, and gives what a watch would then say.

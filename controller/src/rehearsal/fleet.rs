@@ -40,7 +40,7 @@ impl FleetCopy {
                 Ok(None)
             }
             Request::Create(sent) => {
-                self.store(RemotePipeline { id: format!("new-{}", self.calls).as_str().into(), ..sent.clone() })
+                self.store(RemotePipeline { id: format!("new-{:x}", fastrand::u64(..)).as_str().into(), ..sent.clone() })
             }
             Request::Update(sent) => {
                 // Fleet would format unchanged contents as it did before.

@@ -6,7 +6,6 @@ use fleet_shared::{
     resources::{ExternalAttributeSyncSpec, Kind},
     watch::{Change, Key},
 };
-use serde_json::Value;
 
 use super::{ClusterCopy, FleetCopy};
 use crate::{
@@ -72,7 +71,7 @@ impl Rehearsal {
         let has_attributes = switched_off.len() < attributes::KINDS.len();
         let controls =
             controls::State::new("", brake, controls::braked_kinds(|kind| kinds.contains(&kind)), now.instant);
-        leave_rollouts_out(&mut cluster);
+        cluster.leave_rollouts_out();
         let pipelines = Pipelines::new(pipelines::Settings { has_attributes, ..Default::default() });
         let attributes = Attributes::new(switched_off, usize::MAX, now.instant).saving_no_claims();
         let mut rehearsal = Self {
@@ -270,21 +269,5 @@ impl Rehearsal {
         }
         self.pipelines.wake_at = Some(self.now.instant);
         self.attributes.wake_at = Some(self.now.instant);
-    }
-}
-
-/// A rollout waits for real collectors. Without one, the core goes to where it would end.
-fn leave_rollouts_out(cluster: &mut ClusterCopy) {
-    let read = cluster.of_kind(Kind::Pipeline).filter_map(|(key, stored)| Some((key.clone(), stored.parse().ok()?)));
-    let rolled: Vec<(Key, Value)> =
-        read.filter(|(_, object): &(Key, Value)| object["spec"]["rollout"].is_object()).collect();
-    for (key, mut object) in rolled {
-        object["spec"]["rollout"].take();
-        // After a rollback, Fleet keeps the stable version until the spec changes.
-        let is_unchanged = object["status"]["observedGeneration"] == object["metadata"]["generation"];
-        if is_unchanged && object["status"]["rollout"]["phase"] == "RolledBack" {
-            object["spec"]["paused"] = true.into();
-        }
-        cluster.put(Kind::Pipeline, &key, object);
     }
 }

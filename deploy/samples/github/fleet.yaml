@@ -18,6 +18,10 @@ defaults:
     shell: bash
 env:
   MANIFESTS: telemetry
+  CONTROLLER_NAMESPACE: fleet-system
+  # Every object that the folder lacks counts as deleted. If others have objects in the cluster too, list your own
+  # namespaces here, with commas. The plan then sees no object outside them.
+  OWN_NAMESPACES: ""
 jobs:
   review:
     runs-on: ubuntu-24.04
@@ -69,6 +73,7 @@ jobs:
         run: |
           printf '%s' "$KUBECONFIG_TEXT" > "$RUNNER_TEMP/kubeconfig"
           fleet-controller plan --kubeconfig "$RUNNER_TEMP/kubeconfig" --check --max-lose "$MAX_LOSE" --prune \
+            --controller-namespace "$CONTROLLER_NAMESPACE" ${OWN_NAMESPACES:+"--watch-namespace=$OWN_NAMESPACES"} \
             --format markdown -f "$RUNNER_TEMP/rendered.yaml" > "$RUNNER_TEMP/plan.md"
       - name: Comment
         if: ${{ !cancelled() }}

@@ -10,7 +10,7 @@ spec:
     - expression: >-
         blocks.filter(b, b.name.matches(r"^(prometheus\.remote_write|(prometheus|loki|pyroscope)\.write.*)$")).all(b,
         b.blocks.filter(e, e.name == "endpoint").all(e,
-        !has(e.attributes.proxy_url) && e.attributes.?url.orValue(null) != null &&
+        !e.attributes.exists(name, name.startsWith("proxy_")) && e.attributes.?url.orValue(null) != null &&
         e.attributes.url.matches(r"^https://[a-z0-9.-]+\.example\.com(:[0-9]+)?(/|$)")))
       message: telemetry may be sent only to https://*.example.com
     - expression: >-

@@ -54,14 +54,17 @@ async fn export_then_apply_changes_nothing_and_plan_agrees() {
     world.cluster.kubectl("apply -f -", &exported).await.ok();
 
     let folder = world.cluster.path("exported");
-    world.cli(&format!("export --collectors --output-dir {}", folder.display()), "").await.ok();
+    let written = world.cli(&format!("export --collectors --output-dir {}", folder.display()), "").await;
+    assert_has(&written.stderr, "yes stays in objects.yaml");
+    assert_has(&written.stderr, "would take the character U+0085 out of nnn");
+    assert_has(&written.ok(), "Wrote 7 pipelines");
     let rendered = world.cluster.kubectl(&format!("kustomize {}", folder.display()), "").await.ok();
     let specs = |text: &str| {
         let specs = objects(text).into_iter().map(|object| object["spec"].to_string());
-        specs.collect::<BTreeSet<_>>()
+        specs.filter(|spec| !spec.contains("nnn")).collect::<BTreeSet<_>>()
     };
     assert_eq!(specs(&rendered), specs(&exported));
-    for file in ["yes.alloy", "0755.alloy", "node-metrics-5bfc3.alloy"] {
+    for file in ["grafanas.alloy", "0755.alloy", "node-metrics-5bfc3.alloy"] {
         assert!(folder.join(file).exists(), "{file}");
     }
     assert_has(&rendered, "name: host-1\n");

@@ -126,6 +126,11 @@ fn the_sample_rule_holds_for_every_kind_of_exporter() {
     }
     for (language, contents) in [
         ("Alloy", "otelcol.exporter.otlp \"a\" {\nclient { endpoint = sys.env(\"X\") }\n}".to_owned()),
+        (
+            "Alloy",
+            "loki.write \"a\" {\nendpoint {\nurl = \"https://a.example.com\"\nproxy_from_environment = true\n}\n}"
+                .into(),
+        ),
         ("Alloy", "otelcol.exporter.kafka \"a\" { }".into()),
         ("Alloy", "import.http \"a\" { url = \"https://a.example.com\" }".into()),
         ("OpenTelemetryCollector", otel("otlp: {endpoint: '${env:X}'}")),

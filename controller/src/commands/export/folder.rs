@@ -11,7 +11,7 @@ use fleet_shared::{resources::ConfigType, text::counted};
 use serde_json::{Value, json};
 
 use super::yaml::yaml;
-use crate::{fleet::RemotePipeline, interned::Text};
+use crate::{commands::terminal::tell, fleet::RemotePipeline, interned::Text};
 
 const MANIFESTS: &str = "objects.yaml";
 const CARRIER: &str = "pipeline-contents";
@@ -20,6 +20,7 @@ const LONGEST_STEM: usize = 200;
 
 pub(super) struct Folder {
     path: PathBuf,
+    pipelines: usize,
     files: Vec<File>,
 }
 
@@ -39,11 +40,21 @@ impl Folder {
                 ensure!(entries.next().is_none(), "{} is not empty; name a new or empty folder", path.display());
             }
         }
-        Ok(Self { path: path.into(), files: Vec::new() })
+        Ok(Self { path: path.into(), pipelines: 0, files: Vec::new() })
     }
 
     /// Takes the contents of an object, and gives what stands in their place until they are inlined.
     pub(super) fn add(&mut self, object: &str, pipeline: &RemotePipeline) -> String {
+        self.pipelines += 1;
+        if pipeline.contents.contains('\u{85}') {
+            tell(&format!("kustomize would take the character U+0085 out of {object}; export it without --output-dir"));
+        }
+        if pipeline.contents.starts_with('\t') {
+            tell(&format!(
+                "{object} stays in {MANIFESTS}, because kustomize cannot inline a file that starts with a tab"
+            ));
+            return pipeline.contents.to_string();
+        }
         let (ending, comment) = match pipeline.language() {
             ConfigType::Alloy => ("alloy", "//"),
             ConfigType::OpenTelemetryCollector => ("otel.yaml", "#"),
@@ -66,7 +77,7 @@ impl Folder {
             let path = self.path.join(name);
             fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
         }
-        let pipelines = counted(self.files.len(), "pipeline");
+        let pipelines = counted(self.pipelines, "pipeline");
         Ok(format!("Wrote {pipelines} to {}. kubectl kustomize renders them.\n", self.path.display()))
     }
 

@@ -16,6 +16,9 @@ use crate::{
     pipelines::compare,
 };
 
+/// Among the fields of a change, it says that the pipeline is deleted and another gets its name.
+pub(super) const ID: &str = "id";
+
 pub(super) fn pair<'a>(sides: [&'a Items<RemotePipeline>; 2]) -> Pairs<'a> {
     let mut pairs = Pairs::new();
     for (side, pipelines) in sides.into_iter().enumerate() {
@@ -31,21 +34,27 @@ pub(super) fn owner(pipeline: &RemotePipeline) -> String {
     pipeline.stamp().map(|stamp| stamp.key().to_string()).unwrap_or_default()
 }
 
-/// A write that only adds our stamp is no change.
 pub(super) fn of_pipelines(pairs: &Pairs<'_>) -> Vec<PipelineChange> {
-    let change = |(name, [old, new]): (&&str, &[Option<&Arc<RemotePipeline>>; 2])| {
-        let (action, fields) = match (old, new) {
-            (Some(old), Some(new)) => {
-                let fields = compare::fields(new, old, new.contents == old.contents);
-                ("update", Some(fields).filter(|fields| !fields.is_empty())?)
-            }
-            (None, _) => ("create", Vec::new()),
-            (_, None) => ("delete", Vec::new()),
-        };
-        let diff = diff(old.map(Arc::as_ref), new.map(Arc::as_ref));
-        Some(PipelineChange { name: (*name).into(), action, object: owner(new.or(*old)?), fields, diff })
+    let sides = pairs.iter().map(|(name, sides)| (name, sides.map(|side| side.map(Arc::as_ref))));
+    sides.filter_map(|(name, [old, new])| of_pipeline(name, old, new)).collect()
+}
+
+/// A write that only adds our stamp is no change.
+pub(super) fn of_pipeline(
+    name: &str,
+    old: Option<&RemotePipeline>,
+    new: Option<&RemotePipeline>,
+) -> Option<PipelineChange> {
+    let (action, fields) = match (old, new) {
+        (Some(old), Some(new)) => {
+            let mut fields = compare::fields(new, old, new.contents == old.contents);
+            fields.extend((new.id != old.id).then_some(ID));
+            ("update", Some(fields).filter(|fields| !fields.is_empty())?)
+        }
+        (None, _) => ("create", Vec::new()),
+        (_, None) => ("delete", Vec::new()),
     };
-    pairs.iter().filter_map(change).collect()
+    Some(PipelineChange { name: name.into(), action, object: owner(new.or(old)?), fields, diff: diff(old, new) })
 }
 
 /// Collectors that get the same new values, the largest group first.

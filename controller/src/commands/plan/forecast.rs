@@ -15,9 +15,9 @@ use super::{
 use crate::{
     commands::rollouts,
     delivery::Census,
-    fleet::{RemotePipeline, Scan, snapshot::Items},
+    fleet::{Audience, RemotePipeline, Scan, snapshot::Items},
     pipelines::{
-        object::PipelineObject,
+        object::{Mode, PipelineObject},
         plan::{Objects, strays},
     },
     reason::Reason,
@@ -27,19 +27,22 @@ use crate::{
 
 /// Syncs are fetched only if there are `sources`.
 pub(super) async fn report(inputs: Inputs, sources: Option<&Sources>) -> Result<Report> {
-    let Inputs { mut scene, edits, gaps, notes, rate } = inputs;
+    let Inputs { mut scene, edits, decided, gaps, notes, rate } = inputs;
     let mut report = Report { unplanned: gaps, notes, ..Report::default() };
-    for canary in scene.fleet.pipelines.values().filter(|pipeline| pipeline.is_canary()) {
-        let owner = changes::owner(canary);
-        report.notes.push(format!("a rollout of {owner} is under way; the plan starts from its stable version"));
+    for key in decided {
+        let why = format!("the files decide on the rollout of {key}, and what comes of that is not planned");
+        report.unplanned.push(Gap::new("a decision on a rollout", why));
     }
+    let canaries: Vec<_> = scene.fleet.pipelines.values().filter(|pipeline| pipeline.is_canary()).cloned().collect();
     scene.fleet.pipelines = without_rollouts(mem::take(&mut scene.fleet.pipelines));
     let before = scene.fleet.clone();
     let read = |(key, stored): (&Key, _)| Some((key.clone(), PipelineObject::read(key.clone(), stored)?));
     let objects: Objects = scene.cluster.of_kind(Kind::Pipeline).filter_map(read).collect();
     for id in other_cluster_ids(&objects, &before.pipelines, &scene.options.cluster_id) {
         let advice = format!("if that is its controller's ID, add --cluster-id {id}");
-        report.notes.push(format!("this cluster's pipelines are stamped {id}; {advice}"));
+        report
+            .unplanned
+            .push(Gap::new("the cluster ID", format!("this cluster's pipelines are stamped {id}; {advice}")));
     }
     if scene.kinds.contains(&Kind::Pipeline) {
         let stray =
@@ -59,13 +62,33 @@ pub(super) async fn report(inputs: Inputs, sources: Option<&Sources>) -> Result<
     let pairs = changes::pair([&before.pipelines, &after.pipelines]);
     report.pipelines = changes::of_pipelines(&pairs);
     report.attributes = changes::of_attributes(&before.collectors, &after.collectors);
-    report.changes = !report.pipelines.is_empty() || !report.attributes.is_empty();
     report.rollouts = rollouts::planned(&objects, &pairs, &after.collectors);
     reach::count(&pairs, [&before.collectors, &after.collectors], &mut report);
+    for canary in canaries {
+        add_canary(&canary, &objects, &before, &mut report);
+    }
+    for moved in report.pipelines.iter().filter(|change| change.fields.contains(&changes::ID)) {
+        report.notes.push(format!("{} is deleted and made again, and collectors lack it in between", moved.name));
+    }
+    report.changes = !report.pipelines.is_empty() || !report.attributes.is_empty();
     report.dependencies = dependencies(&after, &report);
     report.calls = after.calls;
     report.seconds = (after.calls as f64 / rate).ceil() as u64;
     Ok(report)
+}
+
+/// A rollout whose spec has gone back to the stable version changes nothing but what its canaries run.
+fn add_canary(canary: &RemotePipeline, objects: &Objects, fleet: &FleetCopy, report: &mut Report) {
+    let owner = changes::owner(canary);
+    report.notes.push(format!("a rollout of {owner} is under way; the plan starts from its stable version"));
+    let object = canary.stamp().and_then(|stamp| objects.get(&stamp.key()));
+    let is_paused = object.is_some_and(|object| object.mode == Mode::Paused && object.meta.deleted.is_none());
+    if is_paused || report.pipelines.iter().any(|change| change.object == owner) {
+        return;
+    }
+    let audience = Audience::of(canary);
+    report.collectors += fleet.collectors.values().filter(|collector| audience.includes(collector)).count();
+    report.pipelines.extend(changes::of_pipeline(&canary.name, Some(canary), None));
 }
 
 /// Gives the syncs that wanted a fetch and had none.

@@ -1,7 +1,7 @@
 //! Gathers what a plan starts from, and notes what it will have to leave out.
 
 use anyhow::Result;
-use fleet_shared::resources::Kind;
+use fleet_shared::{resources::Kind, watch::Key};
 use serde_json::Value;
 
 use super::report::Gap;
@@ -26,6 +26,7 @@ pub(super) struct Inputs {
     pub(super) scene: Scene,
     /// What the files change in the cluster.
     pub(super) edits: Vec<Edit>,
+    pub(super) decided: Vec<Key>,
     pub(super) gaps: Vec<Gap>,
     pub(super) notes: Vec<String>,
     /// Calls a second.
@@ -68,7 +69,7 @@ impl Inputs {
         notes.extend(controller.freeze().await);
         let fleet = FleetCopy { pipelines, collectors, calls: 0 };
         let scene = Scene { options, kinds, brake: flags.brake, cluster: objects, claims, fleet };
-        Ok(Self { scene, edits: overlay.edits, gaps, notes, rate: flags.fleet.rate() })
+        Ok(Self { scene, edits: overlay.edits, decided: overlay.decided, gaps, notes, rate: flags.fleet.rate() })
     }
 }
 
@@ -99,8 +100,9 @@ async fn gap_of_switch(controller: &Controller<'_>, kind: Kind, overlay: &Overla
 /// One that is as the cluster has it changes nothing, and so is no gap.
 async fn gaps_of_maker(controller: &Controller<'_>, kind: Kind, overlay: &mut Overlay) -> Vec<Gap> {
     // Deleting a discovery leaves its objects, and deleting a Mesh does not.
-    let may_be_pruned = kind == Kind::Mesh && overlay.prunes(kind) && controller.flags().controllers.is_on(kind);
-    if !overlay.has(kind) && !may_be_pruned {
+    let may_be_pruned = kind == Kind::Mesh && overlay.prunes(kind) && !controller.has_off(kind);
+    let is_undefined = async || controller.cluster.has_any(kind).await.is_err_and(|error| has_code(&error, 404));
+    if !overlay.has(kind) && (!may_be_pruned || is_undefined().await) {
         return Vec::new();
     }
     if let Err(error) = Inventory::read(&controller.cluster, &[kind], overlay).await {

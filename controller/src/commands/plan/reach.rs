@@ -2,12 +2,15 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::report::{Reach, Report};
+use super::{
+    changes::ID,
+    report::{Reach, Report},
+};
 use crate::{
     commands::rollouts::Pairs,
-    fleet::{Audience, RemoteCollector, RemotePipeline, snapshot::Items},
+    fleet::{Audience, RemoteCollector, RemotePipeline, Stamp, snapshot::Items},
     interned::Text,
-    pipelines::compare::same_contents,
+    pipelines::meaning,
 };
 
 /// Adds the reach of the report's pipelines, and of any other that gains or loses a collector.
@@ -16,6 +19,8 @@ pub(super) fn count(pairs: &Pairs<'_>, [before, after]: [&Items<RemoteCollector>
     let changed: Vec<_> = all.iter().filter(|(old, new)| !Arc::ptr_eq(old, new)).collect();
     let mut reached: BTreeSet<&Text> = report.attributes.iter().flat_map(|group| &group.collectors).collect();
     let mut losing = BTreeSet::new();
+    let created = pairs.values().filter_map(|[old, new]| new.filter(|_| old.is_none()));
+    let newcomers: Vec<_> = created.map(|new| Newcomer::of(new)).collect();
     for (name, sides) in pairs {
         let [old, new] = sides.map(|side| side.map(|pipeline| Audience::of(pipeline)));
         let gets = |audience: &Option<Audience>, collector| audience.as_ref().is_some_and(|of| of.includes(collector));
@@ -24,8 +29,9 @@ pub(super) fn count(pairs: &Pairs<'_>, [before, after]: [&Items<RemoteCollector>
             continue;
         }
         let has_new_contents = change.is_some_and(|change| change.fields.contains(&"contents"));
+        let is_made_again = change.is_some_and(|change| change.fields.contains(&ID));
         let successors = match sides {
-            [Some(deleted), None] => successors(deleted, pairs),
+            [Some(deleted), None] => successors(deleted, &newcomers),
             _ => Vec::new(),
         };
 
@@ -38,10 +44,11 @@ pub(super) fn count(pairs: &Pairs<'_>, [before, after]: [&Items<RemoteCollector>
             reach.gain += usize::from(has && !had);
             reach.lose += usize::from(had && !has);
             reach.updated += usize::from(had && has && has_new_contents);
-            if had != has || (has && has_new_contents) {
+            if had != has || (has && (has_new_contents || is_made_again)) {
                 reached.insert(&is.id);
             }
-            if had && !has && !successors.iter().any(|successor| successor.includes(is)) {
+            let is_lost = had && !has && !successors.iter().any(|successor| successor.includes(is));
+            if is_lost || (had && is_made_again) {
                 losing.insert(&is.id);
             }
         }
@@ -51,9 +58,23 @@ pub(super) fn count(pairs: &Pairs<'_>, [before, after]: [&Items<RemoteCollector>
     report.losing = losing.len();
 }
 
+/// A pipeline that is created, as far as it may be an old one under a new name.
+struct Newcomer<'a> {
+    stamp: Option<Stamp<'a>>,
+    meaning: Option<String>,
+    audience: Audience,
+}
+
+impl<'a> Newcomer<'a> {
+    fn of(pipeline: &'a RemotePipeline) -> Self {
+        let meaning = meaning(pipeline.language(), &pipeline.contents);
+        Self { stamp: pipeline.stamp(), meaning, audience: Audience::of(pipeline) }
+    }
+}
+
 /// Whom a deleted pipeline reaches under a new name: that of its own object, or of another with the same contents.
-fn successors(deleted: &RemotePipeline, pairs: &Pairs<'_>) -> Vec<Audience> {
-    let created = pairs.values().filter_map(|[old, new]| new.filter(|_| old.is_none()));
-    let follows = |new: &&Arc<RemotePipeline>| new.stamp() == deleted.stamp() || same_contents(new, deleted);
-    created.filter(follows).map(|new| Audience::of(new)).collect()
+fn successors<'a>(deleted: &RemotePipeline, newcomers: &'a [Newcomer<'_>]) -> Vec<&'a Audience> {
+    let old = Newcomer::of(deleted);
+    let follows = |new: &&Newcomer<'_>| new.stamp == old.stamp || (new.meaning.is_some() && new.meaning == old.meaning);
+    newcomers.iter().filter(follows).map(|new| &new.audience).collect()
 }

@@ -2,7 +2,11 @@
 
 use std::{fs, sync::Arc};
 
-use fleet_shared::{resources::Kind, watch::Key};
+use fleet_shared::{
+    manifests,
+    resources::{Kind, keys},
+    watch::Key,
+};
 use serde_json::{Value, from_value, json};
 
 use super::{forecast, inputs::Inputs, markdown, report::Report, text};
@@ -10,7 +14,7 @@ use crate::{
     attributes,
     commands::overlay::Overlay,
     controls::BrakeFlags,
-    fleet::{RemoteCollector, RemotePipeline},
+    fleet::{Mark, Provenance, RemoteCollector, RemotePipeline, Role},
     rehearsal::{ClusterCopy, FleetCopy, Rehearsal, Scene},
     settings::Options,
 };
@@ -54,6 +58,12 @@ impl World {
         Self { cluster: rehearsal.cluster, fleet: FleetCopy { calls: 0, ..rehearsal.fleet } }
     }
 
+    fn edit_stored(&mut self, kind: Kind, key: &Key, patch: &Value) {
+        let mut stored: Value = self.cluster.get(kind, key).unwrap().parse().unwrap();
+        json_patch::merge(&mut stored, patch);
+        self.cluster.put(kind, key, stored);
+    }
+
     fn make_in_fleet(&mut self, name: &str, contents: &str) {
         let made: RemotePipeline =
             from_value(json!({"id": name, "name": name, "contents": contents, "matchers": ["env=prod"]})).unwrap();
@@ -85,7 +95,7 @@ impl World {
             claims: Vec::new(),
             fleet: self.fleet.clone(),
         };
-        Inputs { scene, edits: overlay.edits, gaps: Vec::new(), notes: Vec::new(), rate: 3.0 }
+        Inputs { scene, edits: overlay.edits, decided: overlay.decided, gaps: Vec::new(), notes: Vec::new(), rate: 3.0 }
     }
 
     async fn plan(&self, files: &[Value]) -> Report {
@@ -234,10 +244,8 @@ async fn a_sync_that_is_not_fetched_fails_the_check_only_where_it_could_hide_a_c
     let mut world = World::with(std::slice::from_ref(&sync));
     assert_fails(&world.plan(&[sync]).await, &["not planned: ClusterAttributeSync"]);
 
-    let key = Key::new("", "racks");
-    let mut fetched: Value = world.cluster.get(Kind::ClusterAttributeSync, &key).unwrap().parse().unwrap();
-    fetched["status"]["lastSuccessTime"] = "2026-01-01T00:00:00Z".into();
-    world.cluster.put(Kind::ClusterAttributeSync, &key, fetched);
+    let fetched = json!({"status": {"lastSuccessTime": "2026-01-01T00:00:00Z"}});
+    world.edit_stored(Kind::ClusterAttributeSync, &Key::new("", "racks"), &fetched);
 
     assert_fails(&world.plan(&[policy("env=prod", "tier", "gold")]).await, &[]);
     let contested = world.plan(&[policy("env=prod", "rack", "r1")]).await;
@@ -254,6 +262,66 @@ async fn a_wave_of_deletions_is_planned_to_its_end_with_a_word_on_the_brake() {
     assert_eq!((wave.pipelines.len(), wave.calls), (3, 3));
     assert_says(&wave, "trip the brake");
     assert!(world.plan_pruning(&all[..2]).await.notes.is_empty());
+}
+
+#[tokio::test]
+async fn moving_a_pipeline_to_another_namespace_takes_it_away_for_a_while() {
+    let world = World::with(&[pipeline("a", "env=prod", SINK)]);
+    let mut moved = pipeline("a", "env=prod", SINK);
+    moved["metadata"]["namespace"] = "elsewhere".into();
+
+    let report = world.plan_pruning(&[moved]).await;
+
+    assert_says(&report, "a is deleted and made again");
+    assert_fails(&report, &["6 collectors would lose a pipeline, and --max-lose is 0"]);
+}
+
+#[tokio::test]
+async fn a_wrong_cluster_id_fails_the_check_even_where_it_makes_no_conflict() {
+    let mut inputs = World::with(&[pipeline("a", "env=prod", SINK)]).inputs(&[policy("env=x", "tier", "a")], true);
+    inputs.scene.options.cluster_id = "forgotten".into();
+
+    let report = forecast::report(inputs, None).await.unwrap();
+
+    assert_says(&report, "add --cluster-id here");
+    assert_fails(&report, &["not planned: the cluster ID"]);
+}
+
+#[tokio::test]
+async fn a_rolled_back_pipeline_stays_as_it_is_unless_it_is_deleted_or_decided_on() {
+    let mut world = World::with(&[pipeline("a", "env=prod", SINK)]);
+    let mut failed = pipeline("a", "env=prod", "bad { }");
+    failed["spec"]["rollout"] = json!({"steps": [{"percent": 1}]});
+    let mut spec = failed.clone();
+    manifests::conform(Kind::Pipeline, &mut spec);
+    let rolled_back = json!({"spec": spec["spec"], "status": {"rollout": {"phase": "RolledBack"}}});
+    world.edit_stored(Kind::Pipeline, &Key::new("default", "a"), &rolled_back);
+
+    assert_says(
+        &world.plan(std::slice::from_ref(&failed)).await,
+        "was rolled back, and Fleet keeps its stable version",
+    );
+    assert!(!world.plan(std::slice::from_ref(&failed)).await.changes);
+    assert_says(&world.plan_pruning(&[policy("env=x", "tier", "a")]).await, "- delete a");
+    failed["metadata"]["annotations"] = json!({keys::ROLLOUT_PROMOTE: "1"});
+    assert_fails(&world.plan(&[failed]).await, &["not planned: a decision on a rollout"]);
+}
+
+#[tokio::test]
+async fn a_revert_during_a_rollout_takes_the_canary_away() {
+    let stable = pipeline("a", "env=prod", SINK);
+    let mut world = World::with(std::slice::from_ref(&stable));
+    let mark = Mark::of_key("fleet_rollout_0123456789ab").unwrap();
+    let mut canary = RemotePipeline::clone(world.fleet.pipelines.values().next().unwrap());
+    canary.id = "canary".into();
+    canary.name = mark.canary_name("a");
+    canary.matchers.push("fleet_rollout_0123456789ab=~\".+\"".into());
+    let name = canary.name.clone();
+    let provenance = Provenance { uid: "u", generation: 2, pipeline: &name, role: Role::Canary };
+    canary.set_full_stamp("here", &Key::new("default", "a"), provenance);
+    world.fleet.pipelines.insert(canary.id.clone(), Arc::new(canary));
+
+    assert_says(&world.plan(&[stable]).await, &format!("- delete {name}"));
 }
 
 /// The lines of Markdown that are outside fenced blocks, by CommonMark's rule for closing one.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fleet_shared::{
-    resources::{self, Kind, RolloutPhase},
+    resources::{self, Kind},
     watch::{Key, Stored},
 };
 use serde_json::Value;
@@ -60,9 +60,7 @@ pub(super) fn of_objects(cluster: &ClusterCopy, pipelines: &Objects, edits: &[Ed
         }
         let pipeline = pipelines.get(key).filter(|_| kind == Kind::Pipeline);
         if let Some(pipeline) = pipeline.filter(|pipeline| pipeline.meta.deleted.is_none()) {
-            let phase = pipeline.status.rollout.as_ref().map(|rollout| rollout.phase);
-            let is_current = pipeline.status.observed_generation == pipeline.meta.generation;
-            if phase == Some(RolloutPhase::RolledBack) && is_current {
+            if pipeline.is_rolled_back() {
                 report.notes.push(format!("the Pipeline {key} was rolled back, and Fleet keeps its stable version"));
                 continue;
             }
