@@ -158,9 +158,12 @@ fn held_back(case: &Case<'_, '_>, resolution: &Resolution) -> Vec<(Supplier, Set
     let (Some(layers), Some(remote)) = (case.objects.fleet_wide(), case.view.listing.items.get(case.id)) else {
         return waiting;
     };
+    if resolution.held.is_empty() {
+        return waiting;
+    }
+    let offers = offers_for(case.objects, Say::Silent, remote, &[]);
     for ours in resolution.assignments.iter().filter(|ours| resolution.held.contains(&ours.key)) {
-        let offers = offers_for(case.objects, Say::Silent, remote, &[]);
-        let wanted = offers.into_iter().find_map(|offer| match offer {
+        let wanted = offers.iter().find_map(|offer| match offer {
             Offer::Value(wanted) if wanted.key == ours.key => Some(wanted),
             _ => None,
         });
@@ -173,7 +176,7 @@ fn held_back(case: &Case<'_, '_>, resolution: &Resolution) -> Vec<(Supplier, Set
             continue;
         };
         let message = format!("{} keeps its value on {} until {why}", ours.key, case.id);
-        waiting.push(((wanted.kind, wanted.owner), Reason::Applying.waiting(message)));
+        waiting.push(((wanted.kind, wanted.owner.clone()), Reason::Applying.waiting(message)));
     }
     waiting
 }

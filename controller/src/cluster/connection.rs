@@ -62,16 +62,19 @@ impl Cluster {
     /// Shows every object of a kind to `visit`, a page at a time.
     pub async fn each(&self, kind: Kind, mut visit: impl FnMut(Stored)) -> Result<()> {
         for api in watch::apis(&self.client, &kind.resource(), self.scope(kind)) {
-            let mut page = ListParams::default().limit(at_once(kind));
-            loop {
-                let list = in_time(api.list(&page))
-                    .await
+            let ask_for = |continue_token: Option<String>| {
+                let api = api.clone();
+                let page = ListParams { continue_token, ..ListParams::default().limit(at_once(kind)) };
+                tokio::spawn(async move { in_time(api.list(&page)).await })
+            };
+            let mut asked = Some(ask_for(None));
+            while let Some(answer) = asked {
+                let list = answer
+                    .await?
                     .map_err(|error| anyhow::anyhow!("cannot list {}: {}", kind.plural(), words(&error)))?;
+                // The API server works on the next page while this one is visited.
+                asked = list.metadata.continue_.filter(|token| !token.is_empty()).map(|token| ask_for(Some(token)));
                 list.items.into_iter().for_each(&mut visit);
-                match list.metadata.continue_.filter(|token| !token.is_empty()) {
-                    Some(token) => page = page.continue_token(&token),
-                    None => break,
-                }
             }
         }
         Ok(())

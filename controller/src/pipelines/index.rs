@@ -9,7 +9,7 @@ use fleet_shared::watch::Key;
 
 use super::object::{Objects, PipelineObject};
 use crate::{
-    fleet::{RemotePipeline, snapshot::Items},
+    fleet::{Mark, RemotePipeline, snapshot::Items},
     interned::Text,
 };
 
@@ -124,6 +124,14 @@ impl Index {
         let mut ids: BTreeSet<&str> = self.by_stamp.get(&object.meta.key).map(|id| &**id).collect();
         ids.insert(&object.status.id);
         ids.into_iter().filter_map(|id| self.pipelines.get(id)).collect()
+    }
+
+    /// The candidates that a rollout has marked. There are none if the spec itself names a mark.
+    pub(super) fn marked(&self, object: &PipelineObject) -> Vec<(Mark, &Arc<RemotePipeline>)> {
+        if object.wanted.mark().is_some() {
+            return Vec::new();
+        }
+        self.candidates(object).into_iter().filter_map(|pipeline| Some((pipeline.mark()?, pipeline))).collect()
     }
 
     /// The objects whose verdicts can depend on the pipeline with this ID.

@@ -9,7 +9,6 @@ use super::{
     plan::Step,
     rollout::Start,
 };
-use crate::fleet::RemotePipeline;
 
 /// What takes the place of a step that would change what collectors run.
 pub(super) enum Instead {
@@ -41,15 +40,12 @@ pub(super) fn instead_of(step: &Step, object: &PipelineObject, ownership: Owners
 
 /// What Fleet has of a rollout of this object. Writing over it in the usual way could give a collector both versions.
 pub(super) fn remains(object: &PipelineObject, ownership: Ownership<'_>) -> Option<Start> {
-    let mut own = ownership.index.candidates(object);
-    own.retain(|pipeline| pipeline.mark().is_some());
-    own.retain(|pipeline| ownership.holder(pipeline).is_some_and(|holder| holder.meta.key == object.meta.key));
-    let is_stable = |pipeline: &&&Arc<RemotePipeline>| !pipeline.is_canary();
-    let stable = own.iter().find(is_stable).map(|stable| Arc::clone(stable));
-    let mark = stable.as_ref().or(own.first().copied())?.mark()?;
-
-    let is_in_spec = object.wanted.mark().is_some();
+    let mut own = ownership.index.marked(object);
+    own.retain(|(_, pipeline)| ownership.holder(pipeline).is_some_and(|holder| holder.meta.key == object.meta.key));
+    if let Some((mark, stable)) = own.iter().find(|(_, pipeline)| !pipeline.is_canary()) {
+        return Some(Start::Remains(mark.clone(), Some(Arc::clone(stable))));
+    }
+    let (mark, _) = own.first()?;
     let canary_name = mark.canary_name(&object.wanted.name);
-    let can_be_found = stable.is_some() || own.iter().any(|canary| canary.name == canary_name);
-    (can_be_found && !is_in_spec).then_some(Start::Remains(mark, stable))
+    own.iter().any(|(_, canary)| canary.name == canary_name).then(|| Start::Remains(mark.clone(), None))
 }

@@ -9,7 +9,10 @@ use fleet_shared::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::{Value, json};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
 
 use crate::{
     cluster::{Object, Write},
@@ -46,7 +49,7 @@ fn is_ours(finalizer: &str) -> bool {
 
 impl ClusterCopy {
     pub(crate) fn keep(&mut self, kind: Kind, stored: Stored) {
-        self.objects.insert((kind, stored.key()), stored);
+        self.objects.insert((kind, stored.key()), without_managed_fields(&stored).unwrap_or(stored));
     }
 
     /// Stores an object as the API server would, if others' finalizers came off at once.
@@ -111,15 +114,23 @@ impl ClusterCopy {
     }
 }
 
-/// An object without its managed fields, which are most of its text, and without a status that is to be replaced.
-fn essentials(stored: &Stored, with_status: bool) -> Option<Value> {
-    type Fields<'a> = BTreeMap<&'a str, &'a serde_json::value::RawValue>;
-    let parts: Fields<'_> = stored.parse().ok()?;
+type Fields<'a> = BTreeMap<&'a str, &'a RawValue>;
+
+/// They are most of an object's text, and no core reads them.
+fn without_managed_fields(stored: &Stored) -> Option<Stored> {
+    let mut parts: Fields<'_> = stored.parse().ok()?;
     let mut metadata: Fields<'_> = serde_json::from_str(parts.get("metadata")?.get()).ok()?;
     metadata.remove("managedFields");
-    Some(
-        json!({"metadata": metadata, "spec": parts.get("spec"), "status": parts.get("status").filter(|_| with_status)}),
-    )
+    let metadata = to_raw_value(&metadata).ok()?;
+    parts.insert("metadata", &metadata);
+    serde_json::from_str(&serde_json::to_string(&parts).ok()?).ok()
+}
+
+/// An object as a tree, without a status that is to be replaced.
+fn essentials(stored: &Stored, with_status: bool) -> Option<Value> {
+    let parts: Fields<'_> = stored.parse().ok()?;
+    let status = parts.get("status").filter(|_| with_status);
+    Some(json!({"metadata": parts.get("metadata")?, "spec": parts.get("spec"), "status": status}))
 }
 
 impl Standing {

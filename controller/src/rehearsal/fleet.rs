@@ -39,9 +39,8 @@ impl FleetCopy {
                 self.pipelines.remove(id);
                 Ok(None)
             }
-            Request::Create(sent) => {
-                self.store(RemotePipeline { id: format!("new-{:x}", fastrand::u64(..)).as_str().into(), ..sent.clone() })
-            }
+            Request::Create(sent) => self
+                .store(RemotePipeline { id: format!("new-{:x}", fastrand::u64(..)).as_str().into(), ..sent.clone() }),
             Request::Update(sent) => {
                 // Fleet would format unchanged contents as it did before.
                 let before = self.pipelines.get(&sent.id).filter(|_| !call.fields.contains(&"contents"));

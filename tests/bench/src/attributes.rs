@@ -36,6 +36,13 @@ pub(crate) fn register_one(world: &World, index: usize) {
     world.fleet.stack().register(&id, &local).name = name.clone();
 }
 
+/// A collector that has never reported is unhealthy, and delivery would read all those.
+pub(crate) fn report_health(world: &World) {
+    for _ in 0..2 {
+        world.fleet.stack().poll(0, 1);
+    }
+}
+
 /// The time that so many calls take at 3 a second after a burst of 3.
 pub(crate) fn floor(calls: usize) -> f64 {
     calls.saturating_sub(3) as f64 / 3.0
@@ -66,15 +73,16 @@ pub(crate) async fn run(size: usize, rest: Duration) {
         Setup::production().with_attributes().set("leaderElection.enabled", false).start_without_controller().await;
     let (database, batches) = (Database::postgres().await, size.div_ceil(1000));
     register(&world, size);
+    report_health(&world);
     world.api.create_all((0..size).map(|index| collector(&format!("host-{index:06}")))).await;
     let defaults = world.api.apply(policy("defaults", json!({"tier": "silver", "owner": "platform", "cost-centre": "4711", "sampling": "0.1", "retention": "30d"}))).await;
     world.api.apply(pipeline("edited")).await;
 
     let began = Instant::now();
     world.start_controller(&[]).await;
-    let (calls, _, seconds) = spread(&world, "tier", Some("silver"), size).await;
+    let (calls, writes, seconds) = spread(&world, "tier", Some("silver"), size).await;
     world.controller().until_metric(SYNCED, size as f64).await;
-    let measured = format!("{calls} calls, {seconds:.1} s; statuses after {:.0?}", began.elapsed());
+    let measured = format!("{calls} calls ({writes} writes), {seconds:.1} s; statuses after {:.0?}", began.elapsed());
     row(
         "First sync, from the start of the process",
         measured,

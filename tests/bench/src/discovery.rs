@@ -7,7 +7,7 @@ use fleet_harness::{
 use serde_json::json;
 
 use crate::{
-    attributes::{SYNCED, register},
+    attributes::{SYNCED, register, report_health},
     pipelines::edit_time,
     row,
 };
@@ -15,6 +15,7 @@ use crate::{
 pub(crate) async fn run(size: usize) {
     let world = Setup::production().with_attributes().set("leaderElection.enabled", false).start().await;
     register(&world, size);
+    report_health(&world);
     let attributes =
         json!({"tier": "silver", "owner": "platform", "cost-centre": "4711", "sampling": "0.1", "retention": "30d"});
     let defaults = world.api.apply(policy("defaults", attributes)).await;

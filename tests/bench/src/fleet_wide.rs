@@ -11,7 +11,7 @@ use fleet_harness::{
 use serde_json::{Value, json};
 
 use crate::{
-    attributes::{floor, register, register_one, spread},
+    attributes::{floor, register, register_one, report_health, spread},
     pipelines::{summary, while_editing},
     row,
 };
@@ -49,13 +49,6 @@ pub(crate) async fn run(size: usize) {
     drop(world);
     if size == ROWS {
         inventory().await;
-    }
-}
-
-/// A collector that has never reported is unhealthy, and delivery would read all those.
-fn report_health(world: &World) {
-    for _ in 0..2 {
-        world.fleet.stack().poll(0, 1);
     }
 }
 

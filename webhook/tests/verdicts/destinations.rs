@@ -22,9 +22,10 @@ fn reading(component: &str, exporter: &str, export: &str) -> String {
 fn findings(of_exporter: &[&str], of_reader: &[&str], reader: &str) -> Vec<String> {
     let text = format!("{}\n{}", pipeline("reader", of_reader, reader), pipeline("sink", of_exporter, SINK));
     let (_, out, _) = run(&[("a.json", text.as_bytes())], "lint --format json a.json");
-    let found = serde_json::from_str::<Value>(&out).unwrap()["findings"].take();
-    let line = |found: &Value| ["severity", "rule", "message"].map(|field| found[field].as_str().unwrap()).join(" ");
-    found.as_array().unwrap().iter().map(line).collect()
+    let found = serde_json::from_str::<Value>(&out).expect("lint prints JSON")["findings"].take();
+    let line =
+        |found: &Value| ["severity", "rule", "message"].map(|field| found[field].as_str().expect("a string")).join(" ");
+    found.as_array().expect("a list").iter().map(line).collect()
 }
 
 #[test]
@@ -61,7 +62,7 @@ fn admission_does_not_refuse_a_reader_whose_exporter_is_yet_to_come() {
 fn receivers(table: &Value, body: &Value, prefix: &str, found: &mut Vec<(String, Signal)>) {
     let members = body.as_str().and_then(|body| table["bodies"][body].as_object());
     for (name, history) in members.into_iter().flatten() {
-        for member in history.as_array().unwrap() {
+        for member in history.as_array().expect("a list") {
             let signal = match member["type"].as_str().and_then(|name| name.split("capsule:").nth(1)) {
                 Some(name) if name.starts_with("storage.Appendable") => Some(Signal::Prometheus),
                 Some(name) if name.starts_with("loki.LogsReceiver") => Some(Signal::Loki),

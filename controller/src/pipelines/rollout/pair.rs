@@ -109,13 +109,10 @@ impl Record {
 
     /// The mark of an earlier rollout whose record is lost, and which the lists had hidden when this one began.
     pub(super) fn stray_mark(&self, object: &PipelineObject, index: &Index, view: &View<'_>) -> Option<Mark> {
-        let stray = |pipeline: &Arc<RemotePipeline>| {
-            let mark = pipeline.mark().filter(|mark| *mark != self.mark)?;
+        index.marked(object).into_iter().find_map(|(mark, pipeline)| {
             let is_of_the_pair = pipeline.name == self.pipeline || pipeline.name == mark.canary_name(&self.pipeline);
-            (is_of_the_pair && self.owns(pipeline, view)).then_some(mark)
-        };
-        let is_in_spec = object.wanted.mark().is_some();
-        index.candidates(object).into_iter().find_map(stray).filter(|_| !is_in_spec)
+            (mark != self.mark && is_of_the_pair && self.owns(pipeline, view)).then_some(mark)
+        })
     }
 
     pub(super) fn stable_pipeline(&self, version: &Version, excludes: bool, view: &View<'_>) -> RemotePipeline {
