@@ -42,7 +42,10 @@ metadata:
     {{- include "fleet.labels" . | nindent 4 }}
 rules:
   {{- include "fleet.rule" (list $kinds "get, list") | indent 2 }}
-  {{- include "fleet.rule" (list "clusterattributepolicies, clusterattributesyncs, meshes" "get, list") | indent 2 }}
+  {{- include "fleet.rule" (list "clusterattributepolicies, clusterattributesyncs" "get, list") | indent 2 }}
+  {{- if .Values.controllers.mesh.enabled }}
+  {{- include "fleet.rule" (list "meshes" "get, list") | indent 2 }}
+  {{- end }}
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [fleet-controller-settings], verbs: [get, list]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [fleet-freeze{{ range until 100 }}, fleet-claims-{{ . }}{{ end }}], verbs: [get]}

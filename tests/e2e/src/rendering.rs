@@ -140,7 +140,7 @@ async fn a_mesh_costs_no_rights_while_it_is_off_and_is_in_no_aggregated_role() {
         });
         let names: Vec<_> =
             having.map(|role| role["metadata"]["name"].as_str().unwrap().replace(RELEASE, "")).collect();
-        assert_eq!(names, if on { &["-manager-role", "-webhook-role"][..] } else { &[] });
+        assert_eq!(names, if on { &["-manager-role", "-webhook-role", "-planner"][..] } else { &[] });
     }
 }
 
