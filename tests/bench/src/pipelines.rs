@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 use fleet_harness::{
     World,
     objects::{CONTENTS, Vary, pipeline},
-    wait::until_eq,
+    wait::{until, until_eq},
     world::Setup,
 };
 use serde_json::json;
@@ -73,6 +73,13 @@ async fn many() {
     world.api.create_all((0..1000).map(|index| pipeline(&format!("p{index}")))).await;
     world.start_controller(&["--fleet-api-rps=200"]).await;
     world.api.until_all_ready(&pipeline(""), 1000).await;
+    // The first count of each one's reach, and the settings with the real rate, are written once and at no restart.
+    world.start_controller(&[]).await;
+    until("every reach to be counted", async || {
+        let all = world.api.list(&pipeline("")).await;
+        all.iter().all(|pipeline| pipeline["status"]["delivery"].is_object()).then_some(())
+    })
+    .await;
     world.controller = None;
     world.fleet.stack().settings.rate = 3.0;
     world.fleet.stack().calls.clear();
@@ -85,10 +92,10 @@ async fn many() {
         (stack.calls.len() - stack.writes(), stack.writes())
     };
     let measured = format!(
-        "{lists} read, {writes} writes to Fleet, {} to the cluster",
+        "{lists} reads, {writes} writes to Fleet, {} to the cluster",
         world.cluster.operator_writes().len() - before
     );
-    row("Restart with 1,000 Pipelines", measured, "one list, no write");
+    row("Restart with 1,000 Pipelines", measured, "3 reads, no write");
 
     let mut times = Vec::new();
     for index in 0..9 {
