@@ -15,6 +15,12 @@ use crate::clock::until;
 const EDITS_PER_BULK: u32 = 3;
 /// How long a 429 keeps the client slow.
 const CAUTION: Duration = Duration::from_secs(60);
+/// Turns are given a little slower than allowed, because calls do not arrive as evenly as they are sent.
+const TURN_MARGIN: f64 = 1.02;
+/// Departures may be closer than turns, so that calls which have left late catch up.
+const DEPARTURE_MARGIN: f64 = 1.01;
+/// The first call after a quiet time may need a connection, and so arrive later than the others by this much.
+const HANDSHAKE: Duration = Duration::from_millis(50);
 
 /// How urgent a call is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,19 +53,31 @@ pub struct Budget(Arc<Mutex<Bucket>>);
 struct Bucket {
     gap: Duration,
     burst: u32,
-    /// When the next call would be due if there were no burst.
+    /// When the next turn may be given. It lies in the past by as much as has been saved up for a burst.
     due: Instant,
+    /// The same for the moments at which calls really leave.
+    departure_due: Instant,
     /// How many 429s there have been since things were last calm, and when the latest was.
     refusals: Option<(u32, Instant)>,
     edits_in_a_row: u32,
     waiting: [VecDeque<oneshot::Sender<()>>; 2],
 }
 
+/// When the call after one at `now` is due, if a quiet time saves up no more than `credit`.
+fn due_after(due: Instant, now: Instant, credit: Duration, gap: Duration) -> Instant {
+    now.checked_sub(credit).map_or(due, |earliest| earliest.max(due)) + gap
+}
+
 impl Bucket {
     fn new(rate: f64, burst: u32, now: Instant) -> Self {
-        // A little slower than allowed, because calls do not arrive as evenly as they are sent.
-        let gap = Duration::from_secs_f64(1.02 / rate.max(0.001));
-        Self { gap, burst, due: now, refusals: None, edits_in_a_row: 0, waiting: Default::default() }
+        let gap = Duration::from_secs_f64(TURN_MARGIN / rate.max(0.001));
+        let due = now.checked_sub(gap.saturating_mul(burst)).unwrap_or(now);
+        Self { gap, burst, due, departure_due: due, refusals: None, edits_in_a_row: 0, waiting: Default::default() }
+    }
+
+    /// How many calls beyond the next can be saved up for. After a 429 none can, and none is owed when that ends.
+    fn most_saved(&self, now: Instant) -> u32 {
+        if self.strikes(now) == 0 { self.burst - 1 } else { 0 }
     }
 
     fn strikes(&self, now: Instant) -> u32 {
@@ -74,16 +92,25 @@ impl Bucket {
             if !edits && !bulk {
                 return None;
             }
-            let strikes = self.strikes(now);
-            let credit = if strikes == 0 { self.gap.saturating_mul(self.burst - 1) } else { Duration::ZERO };
-            if let Some(next) = self.due.checked_sub(credit).filter(|next| *next > now) {
-                return Some(next);
+            if self.due > now {
+                return Some(self.due);
             }
             let lane = if edits && !(bulk && self.edits_in_a_row >= EDITS_PER_BULK) { Lane::Edit } else { Lane::Bulk };
             self.edits_in_a_row = if lane == Lane::Edit && bulk { self.edits_in_a_row + 1 } else { 0 };
             self.waiting[lane as usize].pop_front().map(|waiter| waiter.send(()));
-            self.due = self.due.max(now) + self.gap.mul_f64(1.0 + 0.1 * f64::from(strikes.saturating_sub(1)));
+            let credit = self.gap.saturating_mul(self.most_saved(now));
+            let gap = self.gap.mul_f64(1.0 + 0.1 * f64::from(self.strikes(now).saturating_sub(1)));
+            self.due = due_after(self.due, now, credit, gap);
         }
+    }
+
+    /// Says when a call that is ready `now` may leave.
+    fn book_departure(&mut self, now: Instant) -> Instant {
+        let departure = self.departure_due.max(now);
+        let gap = self.gap.mul_f64(DEPARTURE_MARGIN / TURN_MARGIN);
+        let credit = gap.saturating_mul(self.most_saved(now)).saturating_sub(HANDSHAKE);
+        self.departure_due = due_after(self.departure_due, departure, credit, gap);
+        departure
     }
 
     fn slow_down(&mut self, retry_after: Option<Duration>, now: Instant) {
@@ -126,6 +153,18 @@ impl Budget {
             }
         };
         wait.boxed()
+    }
+
+    /// Holds a call back if it would leave too close behind others.
+    ///
+    /// A write has its turn before its claims are saved, and one save can let several go at once.
+    pub(super) async fn depart(&self, turn: Turn) -> Turn {
+        let now = Instant::now();
+        let departure = self.bucket().book_departure(now);
+        if departure > now {
+            tokio::time::sleep_until(departure).await;
+        }
+        Turn { waited: turn.waited + (departure - now) }
     }
 
     /// Slows every caller after a 429.
@@ -200,5 +239,50 @@ mod tests {
         bucket.slow_down(Some(Duration::from_secs(7)), now);
 
         assert_eq!(serve_all(&mut bucket, now, &[Lane::Edit; 2]), [(Lane::Edit, 7000), (Lane::Edit, 8000)]);
+    }
+
+    #[test]
+    fn a_backlog_that_outlasts_the_caution_after_a_429_gets_no_new_burst() {
+        let now = Instant::now();
+        let mut bucket = Bucket::new(1.02, 50, now);
+        bucket.slow_down(Some(Duration::ZERO), now);
+
+        let served = serve_all(&mut bucket, now, &[Lane::Bulk; 100]);
+
+        let each_second: Vec<_> = (0..100).map(|second| (Lane::Bulk, second * 1000)).collect();
+        assert_eq!(served, each_second);
+        let rested = now + Duration::from_secs(200);
+        assert_eq!(serve_all(&mut bucket, rested, &[Lane::Bulk; 50]), [(Lane::Bulk, 0); 50]);
+    }
+
+    /// Whether a token bucket that starts full takes every call.
+    fn are_allowed(departures: &[Instant], rate: f64, burst: u32) -> bool {
+        let mut tokens = f64::from(burst) - 1.0;
+        departures.windows(2).all(|pair| {
+            tokens = f64::from(burst).min(tokens + (pair[1] - pair[0]).as_secs_f64() * rate) - 1.0;
+            tokens >= 0.0
+        })
+    }
+
+    #[test]
+    fn calls_leave_within_the_limit_however_late_their_turns_are_used() {
+        const LATEST: Duration = Duration::from_millis(900);
+        for seed in 0..100 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let burst = random.u32(1..=5);
+            let start = Instant::now();
+            let mut bucket = Bucket::new(3.0, burst, start);
+            let mut ready = Vec::new();
+            for (_, turn) in serve_all(&mut bucket, start, &[Lane::Bulk; 100]) {
+                ready.push(start + Duration::from_millis(turn as u64) + LATEST.mul_f64(random.f64()));
+            }
+            ready.sort();
+
+            let departures: Vec<_> = ready.iter().map(|ready| bucket.book_departure(*ready)).collect();
+
+            assert!(are_allowed(&departures, 3.0, burst), "seed {seed}");
+            let longest_wait = departures.iter().zip(&ready).map(|(left, ready)| *left - *ready).max();
+            assert!(longest_wait <= Some(LATEST + HANDSHAKE), "seed {seed}: {longest_wait:?}");
+        }
     }
 }

@@ -155,10 +155,11 @@ impl Fleet {
         procedure: &str,
         request: &impl Serialize,
     ) -> Result<T, FleetError> {
+        let turn = self.budget.depart(turn).await;
         if !(self.may_write)() {
             return Err(FleetError::not_sent("writes to Fleet are stopped".into()));
         }
-        self.read(turn, procedure, request).await
+        self.call_now(turn, procedure, request, PhantomData).await
     }
 
     pub(super) async fn read<T: DeserializeOwned + Send + 'static>(
@@ -172,6 +173,17 @@ impl Fleet {
 
     /// The same, with `reader` to parse the answer.
     pub(super) async fn read_with<T: Send + 'static>(
+        &self,
+        turn: Turn,
+        procedure: &str,
+        request: &impl Serialize,
+        reader: impl Reader<T>,
+    ) -> Result<T, FleetError> {
+        let turn = self.budget.depart(turn).await;
+        self.call_now(turn, procedure, request, reader).await
+    }
+
+    async fn call_now<T: Send + 'static>(
         &self,
         turn: Turn,
         procedure: &str,
