@@ -38,7 +38,9 @@ impl Command {
         match self {
             Self::Plan(options) => plan::run(options, flags, &fleet()?).await,
             Self::Export(options) => export::run(options, &fleet()?).await,
-            Self::Explain { collector_id, format } => explain::run(collector_id, *format, flags, &fleet()?).await,
+            Self::Explain { collector_id } => {
+                explain::run(collector_id, flags.explain_format.0, flags, &fleet()?).await
+            }
             Self::Preview(options) => preview::run(options, flags, &fleet()?).await,
             Self::Status(options) => status::run(options, flags, &fleet()?).await,
             Self::Doctor(options) => Ok(doctor::run(options, flags).await),

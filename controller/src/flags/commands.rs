@@ -17,9 +17,6 @@ pub enum Command {
         /// The collector's ID, display name or host name, or its Collector as NAME or NAMESPACE/NAME
         #[arg(value_name = "COLLECTOR")]
         collector_id: String,
-        /// How to print it
-        #[arg(long, default_value = "text")]
-        format: Format,
     },
     /// Fetch a sync once, and show what would match, what would not, and why. Exits 1 if a record or a field goes unused
     Preview(PreviewOptions),
@@ -63,8 +60,7 @@ pub(crate) enum PlanFormat {
 
 /// How a command prints its answer.
 #[derive(Clone, Copy, Debug, ValueEnum)]
-#[allow(missing_docs, reason = "a variant's comment would lengthen the help text")]
-pub enum Format {
+pub(crate) enum Format {
     Text,
     Json,
 }

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod commands;
+mod explain;
 mod sharing;
 
 use std::time::Duration;
@@ -17,8 +18,8 @@ use fleet_shared::{
     },
 };
 
-pub(crate) use self::commands::PlanFormat;
-pub use self::commands::{Command, DoctorOptions, ExportOptions, Format, PlanOptions, PreviewOptions, StatusOptions};
+pub use self::commands::{Command, DoctorOptions, ExportOptions, PlanOptions, PreviewOptions, StatusOptions};
+pub(crate) use self::commands::{Format, PlanFormat};
 use crate::{
     cluster::Cluster, controls::BrakeFlags, fleet::FleetFlags, leader::LeaderFlags, settings::Options,
     sources::SourceFlags,
@@ -26,9 +27,12 @@ use crate::{
 
 /// Makes Grafana Fleet Management match the cluster. Without a command, it reconciles.
 #[derive(Debug, Parser)]
-#[command(name = "fleet-controller", version)]
+#[command(name = "fleet-controller", version, mut_subcommands(explain::add_format))]
 #[allow(missing_docs, reason = "a flattened field's comment would replace the help text")]
 pub struct Flags {
+    // It comes first, because reading `command` takes the command's flags out of the matches.
+    #[command(flatten)]
+    pub(crate) explain_format: explain::ExplainFormat,
     #[command(subcommand)]
     pub command: Option<Command>,
     /// The time between lists of Fleet, which is how long drift can go unnoticed
