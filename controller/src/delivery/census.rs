@@ -5,15 +5,15 @@ use std::{
     collections::{BTreeMap, HashMap},
 };
 
-use fleet_shared::{
-    attributes::is_mark,
-    matchers::{Matcher, Operator},
-    resources::LoadError,
-};
+use fleet_shared::{attributes::is_mark, matchers::Matcher, resources::LoadError};
 
-use super::needs::{Needs, Unmet};
+use super::{
+    audiences::Audiences,
+    interfaces::Interfaces,
+    needs::{Needs, Unmet},
+};
 use crate::{
-    fleet::{Audience, Health, Load, RemoteCollector, RemotePipeline, Scan},
+    fleet::{Health, Load, RemoteCollector, RemotePipeline, Scan},
     interned::Text,
 };
 
@@ -67,63 +67,42 @@ impl Figures {
 #[derive(Debug, Default)]
 pub(crate) struct Census {
     places: HashMap<Text, usize>,
-    audiences: Vec<Audience>,
+    audiences: Audiences,
     figures: Vec<Figures>,
-    /// Pipelines by an attribute and the value that it must have, so that not each is tried on every collector.
-    by_value: HashMap<String, HashMap<String, Vec<usize>>>,
-    others: Vec<usize>,
     needs: BTreeMap<usize, Needs>,
     /// Why more collectors may be failing than were counted.
     pub(crate) blind_spot: Option<String>,
 }
 
-fn equalities(audience: &Audience) -> impl Iterator<Item = (&str, &str)> {
-    let is_equality = |matcher: &&Matcher| matcher.operator() == Operator::Equal;
-    audience.matchers.iter().flatten().filter(is_equality).map(|matcher| (matcher.name(), matcher.value()))
-}
-
 impl Census {
     pub(crate) fn of<'a>(pipelines: impl IntoIterator<Item = &'a RemotePipeline>) -> Self {
+        Self::remembering(pipelines, &mut Interfaces::default())
+    }
+
+    /// The same, for one of a series.
+    pub(super) fn remembering<'a>(
+        pipelines: impl IntoIterator<Item = &'a RemotePipeline>,
+        interfaces: &mut Interfaces,
+    ) -> Self {
         let pipelines: Vec<_> = pipelines.into_iter().collect();
-        let mut census = Self { needs: Needs::of_all(&pipelines), ..Self::default() };
-        for pipeline in pipelines {
-            census.places.insert(pipeline.id.clone(), census.audiences.len());
-            census.audiences.push(Audience::of(pipeline));
-            census.figures.push(Figures::default());
+        Self {
+            places: pipelines.iter().map(|pipeline| pipeline.id.clone()).zip(0..).collect(),
+            audiences: Audiences::of(&pipelines),
+            figures: vec![Figures::default(); pipelines.len()],
+            needs: Needs::of_all(&pipelines, interfaces),
+            blind_spot: None,
         }
-        let mut uses: HashMap<_, usize> = HashMap::new();
-        for pair in census.audiences.iter().flat_map(equalities) {
-            *uses.entry(pair).or_default() += 1;
-        }
-        for (place, audience) in census.audiences.iter().enumerate() {
-            let Some((name, value)) = equalities(audience).min_by_key(|pair| uses[pair]) else {
-                census.others.push(place);
-                continue;
-            };
-            census.by_value.entry(name.into()).or_default().entry(value.into()).or_default().push(place);
-        }
-        census
     }
 
     /// The attributes that its pipelines read, but for marks, which are never local.
     pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
-        let matchers = self.audiences.iter().flat_map(|audience| audience.matchers.iter().flatten());
+        let matchers = self.audiences.all().iter().flat_map(|audience| audience.matchers.iter().flatten());
         matchers.map(Matcher::name).chain(self.needs.values().flat_map(Needs::keys)).filter(|name| !is_mark(name))
-    }
-
-    /// The places of the pipelines that a collector gets. One that is inactive gets none.
-    fn served(&self, collector: &RemoteCollector) -> Vec<usize> {
-        if collector.marked_inactive_at.is_some() {
-            return Vec::new();
-        }
-        let by_value = self.by_value.iter().filter_map(|(name, values)| values.get(collector.effective(name)));
-        let candidates = by_value.flatten().chain(&self.others).copied();
-        candidates.filter(|place| self.audiences[*place].includes(collector)).collect()
     }
 
     pub(crate) fn see_health(&mut self, Health { collector, load, .. }: &Health) {
         if let Load::Failed(error) = load {
-            for place in self.served(collector) {
+            for place in self.audiences.serving(collector) {
                 self.figures[place].add_failure(&collector.id, error);
             }
         }
@@ -155,10 +134,10 @@ impl Census {
 
 impl Scan for Census {
     fn see(&mut self, collector: &RemoteCollector) {
-        for place in self.served(collector) {
+        for place in self.audiences.serving(collector) {
             self.figures[place].reach += 1;
             if let Some(needs) = self.needs.get_mut(&place) {
-                needs.see(collector, &self.audiences);
+                needs.see(collector, self.audiences.all());
             }
         }
     }

@@ -7,7 +7,7 @@ use tokio::{
     time::{Instant, MissedTickBehavior},
 };
 
-use super::Census;
+use super::{Census, interfaces::Interfaces};
 use crate::fleet::{
     Filter, Fleet, FleetError, Page, RemoteCollector, RemotePipeline, Scan,
     budget::Lane,
@@ -43,9 +43,10 @@ impl Counting {
         resyncs.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut failures = 0;
         let mut without_v2 = None;
+        let mut interfaces = Interfaces::default();
         loop {
             resyncs.tick().await;
-            let result = match self.take_census(&mut without_v2).await {
+            let result = match self.take_census(&mut interfaces, &mut without_v2).await {
                 Ok(census) => {
                     failures = 0;
                     Ok(census)
@@ -62,9 +63,13 @@ impl Counting {
         }
     }
 
-    async fn take_census(&self, without_v2: &mut Option<(Instant, String)>) -> Result<Census, FleetError> {
+    async fn take_census(
+        &self,
+        interfaces: &mut Interfaces,
+        without_v2: &mut Option<(Instant, String)>,
+    ) -> Result<Census, FleetError> {
         let pipelines: Vec<_> = self.pipelines.borrow().items.values().cloned().collect();
-        let census = Census::of(pipelines.iter().map(Arc::as_ref));
+        let census = Census::remembering(pipelines.iter().map(Arc::as_ref), interfaces);
         if pipelines.is_empty() {
             return Ok(census);
         }

@@ -1,10 +1,12 @@
 //! How many collectors get each pipeline, and how many of those fail to load their configuration.
 //!
-//! `census` counts, with `needs` for what pipelines read. `counting` feeds it once each resync, and `shown`
-//! decides what a Pipeline's status says.
+//! `census` counts, with `audiences` for who gets a pipeline and `needs` for what it reads. `counting` feeds it once
+//! each resync, and `shown` decides what a Pipeline's status says.
 
+mod audiences;
 mod census;
 mod counting;
+mod interfaces;
 mod needs;
 mod shown;
 

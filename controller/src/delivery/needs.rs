@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fleet_shared::{
     alloy::{Interface, Mismatch},
-    resources::ConfigType,
     text::{clip, counted},
 };
 
+use super::interfaces::Interfaces;
 use crate::{
     fleet::{Audience, RemoteCollector, RemotePipeline},
     interned::Text,
@@ -73,14 +73,13 @@ pub(super) struct Needs {
 
 impl Needs {
     /// The needs of each pipeline that has any, by its place.
-    pub(super) fn of_all(pipelines: &[&RemotePipeline]) -> BTreeMap<usize, Self> {
-        let is_alloy = |pipeline: &RemotePipeline| pipeline.known_language() == Some(ConfigType::Alloy);
+    pub(super) fn of_all(pipelines: &[&RemotePipeline], interfaces: &mut Interfaces) -> BTreeMap<usize, Self> {
+        interfaces.begin_census();
         let places: BTreeMap<&str, usize> = pipelines.iter().map(|pipeline| pipeline.name.as_str()).zip(0..).collect();
-        let mut exporters = BTreeMap::<usize, Option<Interface>>::new();
         let mut all = BTreeMap::new();
         for (place, reader) in pipelines.iter().enumerate() {
-            let may_read = reader.enabled && is_alloy(reader) && Interface::may_read(&reader.contents);
-            let Some(interface) = may_read.then(|| Interface::of(&reader.contents)).flatten() else { continue };
+            let may_read = reader.enabled && Interface::may_read(&reader.contents);
+            let Some(interface) = may_read.then(|| interfaces.of(reader)).flatten() else { continue };
             let mut needs = Self::default();
             for import in &interface.imports {
                 let name = import.exporter();
@@ -89,11 +88,7 @@ impl Needs {
                     needs.add_fault(Reason::ExporterMissing, name, message);
                     continue;
                 };
-                let exported = exporters.entry(exporter).or_insert_with(|| match is_alloy(pipelines[exporter]) {
-                    true => Interface::of(&pipelines[exporter].contents),
-                    false => Some(Interface::default()),
-                });
-                match exported.as_ref().and_then(|exported| exported.mismatch(import)) {
+                match interfaces.of(pipelines[exporter]).and_then(|exported| exported.mismatch(import)) {
                     Some(Mismatch::NoExport(why)) => needs.add_fault(Reason::ExportMissing, name, why),
                     Some(Mismatch::WrongSignal(why)) => needs.add_fault(Reason::WrongSignal, name, why),
                     None => _ = needs.exporters.insert(name, (exporter, Lack::default())),

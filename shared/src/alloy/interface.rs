@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{Block, Expression, Operation, Signal, Statement, blocks, parse};
 use crate::{
     budget::{self, Limit},
+    resources::ConfigType,
     text::{clip, closest},
 };
 
@@ -69,6 +70,11 @@ impl Interface {
         }
         interface.read_components(&body);
         Some(interface)
+    }
+
+    /// The same for contents in any language, or in one that is not known. Only Alloy's have ties.
+    pub fn of_pipeline(language: Option<ConfigType>, contents: &str) -> Option<Self> {
+        if language == Some(ConfigType::Alloy) { Self::of(contents) } else { Some(Self::default()) }
     }
 
     /// Whether contents can read anything from outside. It spares most of them a parse.

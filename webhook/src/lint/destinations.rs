@@ -51,10 +51,7 @@ impl Exporters {
         for object in files.iter().flat_map(|file| &file.objects) {
             let Some(spec) = pipeline(object) else { continue };
             let name = if spec.name.is_empty() { metadata(object, "name") } else { &spec.name };
-            let interface = match spec.config_type {
-                ConfigType::Alloy => Interface::of(&spec.contents),
-                ConfigType::OpenTelemetryCollector => Some(Interface::default()),
-            };
+            let interface = Interface::of_pipeline(Some(spec.config_type), &spec.contents);
             all.entry(name.into()).or_default().push(Exporter { interface, matchers: matchers(&spec) });
         }
         Self(all)
