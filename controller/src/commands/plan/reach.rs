@@ -20,7 +20,7 @@ pub(super) fn count(pairs: &Pairs<'_>, [before, after]: [&Items<RemoteCollector>
     let mut reached: BTreeSet<&Text> = report.attributes.iter().flat_map(|group| &group.collectors).collect();
     let mut losing = BTreeSet::new();
     let created = pairs.values().filter_map(|[old, new]| new.filter(|_| old.is_none()));
-    let newcomers: Vec<_> = created.map(|new| Newcomer::of(new)).collect();
+    let created: Vec<_> = created.map(|new| Likeness::of(new)).collect();
     for (name, sides) in pairs {
         let [old, new] = sides.map(|side| side.map(|pipeline| Audience::of(pipeline)));
         let gets = |audience: &Option<Audience>, collector| audience.as_ref().is_some_and(|of| of.includes(collector));
@@ -31,7 +31,7 @@ pub(super) fn count(pairs: &Pairs<'_>, [before, after]: [&Items<RemoteCollector>
         let has_new_contents = change.is_some_and(|change| change.fields.contains(&"contents"));
         let is_made_again = change.is_some_and(|change| change.fields.contains(&ID));
         let successors = match sides {
-            [Some(deleted), None] => successors(deleted, &newcomers),
+            [Some(deleted), None] => successors(deleted, &created),
             _ => Vec::new(),
         };
 
@@ -58,14 +58,14 @@ pub(super) fn count(pairs: &Pairs<'_>, [before, after]: [&Items<RemoteCollector>
     report.losing = losing.len();
 }
 
-/// A pipeline that is created, as far as it may be an old one under a new name.
-struct Newcomer<'a> {
+/// What shows a created pipeline to be a deleted one under a new name, and whom it reaches.
+struct Likeness<'a> {
     stamp: Option<Stamp<'a>>,
     meaning: Option<String>,
     audience: Audience,
 }
 
-impl<'a> Newcomer<'a> {
+impl<'a> Likeness<'a> {
     fn of(pipeline: &'a RemotePipeline) -> Self {
         let meaning = meaning(pipeline.language(), &pipeline.contents);
         Self { stamp: pipeline.stamp(), meaning, audience: Audience::of(pipeline) }
@@ -73,8 +73,8 @@ impl<'a> Newcomer<'a> {
 }
 
 /// Whom a deleted pipeline reaches under a new name: that of its own object, or of another with the same contents.
-fn successors<'a>(deleted: &RemotePipeline, newcomers: &'a [Newcomer<'_>]) -> Vec<&'a Audience> {
-    let old = Newcomer::of(deleted);
-    let follows = |new: &&Newcomer<'_>| new.stamp == old.stamp || (new.meaning.is_some() && new.meaning == old.meaning);
-    newcomers.iter().filter(follows).map(|new| &new.audience).collect()
+fn successors<'a>(deleted: &RemotePipeline, created: &'a [Likeness<'_>]) -> Vec<&'a Audience> {
+    let old = Likeness::of(deleted);
+    let follows = |new: &&Likeness<'_>| new.stamp == old.stamp || (new.meaning.is_some() && new.meaning == old.meaning);
+    created.iter().filter(follows).map(|new| &new.audience).collect()
 }
