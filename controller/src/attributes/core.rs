@@ -45,8 +45,6 @@ const SURVEY_PAUSE: Duration = Duration::from_millis(200);
 const SURVEY_PAUSE_EACH: Duration = Duration::from_micros(20);
 const NAMESPACED: [Kind; 3] = [Kind::RemoteAttributePolicy, Kind::ExternalAttributeSync, Kind::Collector];
 const FLEET_WIDE: [Kind; 2] = [Kind::ClusterAttributePolicy, Kind::ClusterAttributeSync];
-/// The kinds that have a say in attributes.
-pub(crate) const KINDS: [Kind; 5] = [FLEET_WIDE[0], FLEET_WIDE[1], NAMESPACED[0], NAMESPACED[1], NAMESPACED[2]];
 
 pub(crate) struct Attributes {
     objects: Objects,
@@ -160,7 +158,7 @@ impl Attributes {
         let is_on = |kind: &Kind| !switched_off.contains(kind);
         let has_fleet_wide = FLEET_WIDE.iter().any(is_on);
         let has_collectors = is_on(&Kind::Collector);
-        let mut cold: Vec<Kind> = KINDS.into_iter().filter(is_on).collect();
+        let mut cold: Vec<Kind> = Kind::WITH_ATTRIBUTES.into_iter().filter(is_on).collect();
         // Policies and syncs report on Collectors even if those are not reconciled.
         if !has_collectors && NAMESPACED.iter().any(is_on) {
             cold.push(Kind::Collector);
@@ -187,9 +185,9 @@ impl Attributes {
         }
     }
 
-    /// The same core, with claims that change in memory only.
-    pub(crate) fn saving_no_claims(self) -> Self {
-        Self { claims: Claims::new(true), ..self }
+    /// The same core for one run in memory. It saves no claims, and does not copy them into a status that stays Ready.
+    pub(crate) fn for_rehearsal(self) -> Self {
+        Self { claims: Claims::new(true), collectors: self.collectors.refreshing_no_copies(), ..self }
     }
 
     pub(crate) fn account(&self, remote: &RemoteCollector) -> Account {

@@ -43,6 +43,6 @@ pub(crate) use performer::{Link, run_with};
 pub(crate) use {
     account::Account,
     batch::{Batch, Request},
-    core::{Attributes, KINDS},
+    core::Attributes,
     task::{Done, Task},
 };

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use fleet_shared::{startup::flags::ControllerSwitches, watch::Key};
+use fleet_shared::{resources::Kind, startup::flags::ControllerSwitches, watch::Key};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use tokio::{
@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     batch::{Batch, Request},
-    core::{Attributes, KINDS},
+    core::Attributes,
     newcomers,
     task::{Done, Task},
 };
@@ -52,7 +52,7 @@ pub(crate) async fn run_with(
     policy_writers: usize,
     link: Link,
 ) {
-    let switched_off = KINDS.into_iter().filter(|kind| !on.is_on(*kind)).collect();
+    let switched_off = Kind::WITH_ATTRIBUTES.into_iter().filter(|kind| !on.is_on(*kind)).collect();
     let (fetched, fetches) = mpsc::channel(1);
     let (found, latest) = mpsc::channel(1);
     let worker = Worker {

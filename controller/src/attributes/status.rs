@@ -43,8 +43,20 @@ impl Status<'_> {
 
     /// Whether the stored status means the same.
     pub(super) fn is_stored(&self) -> bool {
-        let CollectorObject { meta, recorded, disabling, .. } = self.collector;
         let owners = self.collector.stored_owners();
+        let has_facts = |(remote, ours): (_, &[Assignment])| {
+            owners == ours && self.collector.recorded.has_mirror(&mirror(remote, ours))
+        };
+        self.has_stored_head() && self.facts.is_none_or(has_facts)
+    }
+
+    /// Whether the object is Ready as it was, and only the copies of its claims and of Fleet's record may differ.
+    pub(super) fn stays_ready(&self) -> bool {
+        self.setback.is_none() && self.has_stored_head()
+    }
+
+    fn has_stored_head(&self) -> bool {
+        let CollectorObject { meta, recorded, disabling, .. } = self.collector;
         let (reason, message) = self.outcome().unwrap_or_else(|setback| (setback.reason, &setback.message));
         let message = clip(message, conditions::MAX_MESSAGE);
         let head = Head {
@@ -55,9 +67,7 @@ impl Status<'_> {
             disabling: *disabling,
             request: &meta.request,
         };
-        let has_facts =
-            |(remote, ours): (_, &[Assignment])| owners == ours && recorded.has_mirror(&mirror(remote, ours));
-        recorded.has_head(&head) && self.facts.is_none_or(has_facts)
+        recorded.has_head(&head)
     }
 
     pub(super) fn write(&self, now: Timestamp) -> Write {

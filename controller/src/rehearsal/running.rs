@@ -67,13 +67,13 @@ impl Rehearsal {
     /// Lets the cores look at everything once. They make no call yet.
     pub(crate) fn start(Scene { options, kinds, brake, mut cluster, claims, fleet }: Scene) -> Self {
         let now = Now::read();
-        let switched_off: Vec<Kind> = attributes::KINDS.into_iter().filter(|kind| !kinds.contains(kind)).collect();
-        let has_attributes = switched_off.len() < attributes::KINDS.len();
+        let switched_off: Vec<Kind> = Kind::WITH_ATTRIBUTES.into_iter().filter(|kind| !kinds.contains(kind)).collect();
+        let has_attributes = switched_off.len() < Kind::WITH_ATTRIBUTES.len();
         let controls =
             controls::State::new("", brake, controls::braked_kinds(|kind| kinds.contains(&kind)), now.instant);
         cluster.leave_rollouts_out();
         let pipelines = Pipelines::new(pipelines::Settings { has_attributes, ..Default::default() });
-        let attributes = Attributes::new(switched_off, usize::MAX, now.instant).saving_no_claims();
+        let attributes = Attributes::new(switched_off, usize::MAX, now.instant).for_rehearsal();
         let mut rehearsal = Self {
             cluster,
             fleet,

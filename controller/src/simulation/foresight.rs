@@ -6,7 +6,6 @@ use fleet_shared::{resources::Kind, watch::Key};
 
 use super::{cluster::reason, fleet::formatted, process::BRAKE, step::Step, story::Story, world::World};
 use crate::{
-    attributes,
     controls::BrakeFlags,
     fleet::{
         RemoteCollector, RemotePipeline,
@@ -58,7 +57,7 @@ impl World {
         let stack = self.fleet.stack();
         let mut rehearsal = Rehearsal::start(Scene {
             options: self.options(),
-            kinds: attributes::KINDS.into_iter().chain([Kind::Pipeline]).collect(),
+            kinds: Kind::WITH_ATTRIBUTES.into_iter().chain([Kind::Pipeline]).collect(),
             brake: BrakeFlags { max_pipeline_deletions: BRAKE, max_collector_deletions: BRAKE },
             cluster,
             claims: self.cluster.maps_named("fleet-claims-"),

@@ -42,6 +42,15 @@ impl Kind {
         Self::ClusterAttributeSync,
     ];
 
+    /// The kinds that have a say in collectors' attributes.
+    pub const WITH_ATTRIBUTES: [Self; 5] = [
+        Self::ClusterAttributePolicy,
+        Self::ClusterAttributeSync,
+        Self::RemoteAttributePolicy,
+        Self::ExternalAttributeSync,
+        Self::Collector,
+    ];
+
     fn names(self) -> (&'static str, &'static str) {
         match self {
             Self::Pipeline => ("Pipeline", "pipelines"),

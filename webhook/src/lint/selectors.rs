@@ -7,14 +7,6 @@ use fleet_shared::{matchers::Matcher, resources::Kind, yaml::Node};
 use super::{File, metadata, spec_of};
 use crate::findings::Findings;
 
-const SUPPLIERS: [Kind; 5] = [
-    Kind::Collector,
-    Kind::RemoteAttributePolicy,
-    Kind::ExternalAttributeSync,
-    Kind::ClusterAttributePolicy,
-    Kind::ClusterAttributeSync,
-];
-
 /// The keys that inputs set, each with the first object that does.
 pub(super) struct RemoteKeys(HashMap<String, String>);
 
@@ -22,7 +14,7 @@ impl RemoteKeys {
     pub(super) fn of(files: &[File]) -> Self {
         let mut keys = HashMap::new();
         for object in files.iter().flat_map(|file| &file.objects) {
-            let Some(spec) = spec_of(object, &SUPPLIERS) else { continue };
+            let Some(spec) = spec_of(object, &Kind::WITH_ATTRIBUTES) else { continue };
             let kind = object.get("kind").and_then(Node::as_str).unwrap_or_default();
             for key in spec.attributes().into_iter().flat_map(|(_, attributes)| attributes.keys()) {
                 keys.entry(key.clone()).or_insert_with(|| format!("{kind} {}", metadata(object, "name")));
@@ -32,7 +24,7 @@ impl RemoteKeys {
     }
 
     pub(super) fn check(&self, object: &Node, findings: &mut Findings<'_>) {
-        let Some(spec) = spec_of(object, &SUPPLIERS[1..]) else { return };
+        let Some(spec) = spec_of(object, &Kind::WITH_ATTRIBUTES) else { return };
         let (list, texts, reading) = spec.matchers();
         for (index, text) in texts.iter().enumerate() {
             let Ok(matcher) = Matcher::parse(text, reading) else { continue };

@@ -211,6 +211,7 @@ impl Collectors {
                     around.claims.record(id, confirmed, Urgency::Later);
                 }
             }
+            Due::Status(status) if !self.refreshes_copies && status.stays_ready() => {}
             due if due.is_write() && history.is_urgent => {
                 history.is_urgent = false;
                 self.reporter.jump_line(&owner.meta.key);

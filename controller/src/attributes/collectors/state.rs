@@ -68,6 +68,8 @@ pub(in crate::attributes) struct Collectors {
     pub(super) sweep: BTreeSet<Text>,
     /// Whether only the cluster-scoped kinds are reconciled. What Collectors have claimed then stays as it is.
     pub(super) ignores_objects: bool,
+    /// Whether a status is written when only its copies of the claims and of Fleet's record would change.
+    pub(super) refreshes_copies: bool,
     pub(super) deletions: PendingDeletions<Text>,
     pub(super) reporter: Reporter,
     /// The namespaces in which what policies and syncs reach may have changed.
@@ -80,6 +82,7 @@ impl Collectors {
         Self {
             sweep: BTreeSet::new(),
             ignores_objects,
+            refreshes_copies: true,
             histories: BTreeMap::new(),
             agenda: Agenda::default(),
             deletions: PendingDeletions::default(),
@@ -87,6 +90,10 @@ impl Collectors {
             disturbed: BTreeSet::new(),
             rivals: 0,
         }
+    }
+
+    pub(in crate::attributes) fn refreshing_no_copies(self) -> Self {
+        Self { refreshes_copies: false, ..self }
     }
 
     pub(in crate::attributes) fn history(&self, id: &str) -> Option<&History> {

@@ -4,7 +4,6 @@ use anyhow::{Result, bail};
 use fleet_shared::resources::Kind;
 
 use crate::{
-    attributes,
     cluster::{has_code, words},
     commands::{controller::Controller, inventory::Inventory, overlay::Overlay},
     rehearsal::ClusterCopy,
@@ -37,7 +36,8 @@ impl Sight {
 
         let mut kinds = Vec::new();
         let mut hidden = Vec::new();
-        for kind in attributes::KINDS.into_iter().chain([Kind::Pipeline]).filter(|kind| !controller.has_off(*kind)) {
+        for kind in Kind::WITH_ATTRIBUTES.into_iter().chain([Kind::Pipeline]).filter(|kind| !controller.has_off(*kind))
+        {
             match cluster.has_any(kind).await {
                 Ok(_) => kinds.push(kind),
                 Err(error) if has_code(&error, 403) => hidden.push(kind.plural()),

@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::report::Gap;
 use crate::{
-    attributes,
     cluster::{has_code, maps::Stored, words},
     commands::{
         controller::{Controller, switch},
@@ -43,7 +42,7 @@ impl Inputs {
         }
         let (kinds, left_out): (Vec<Kind>, Vec<Kind>) = [Kind::Pipeline]
             .into_iter()
-            .chain(attributes::KINDS)
+            .chain(Kind::WITH_ATTRIBUTES)
             .partition(|kind| lacking(controller, *kind).is_none());
         let (options, Inventory { objects, outside }, pipelines, collectors) = tokio::try_join!(
             flags.options(cluster),

@@ -11,7 +11,6 @@ use serde_json::{Value, from_value, json};
 
 use super::{forecast, inputs::Inputs, markdown, report::Report, text};
 use crate::{
-    attributes,
     commands::overlay::Overlay,
     controls::BrakeFlags,
     fleet::{Mark, Provenance, RemoteCollector, RemotePipeline, Role},
@@ -77,7 +76,7 @@ impl World {
         if prunes {
             overlay.prune(true);
         }
-        let kinds: Vec<Kind> = attributes::KINDS.into_iter().chain([Kind::Pipeline]).collect();
+        let kinds: Vec<Kind> = Kind::WITH_ATTRIBUTES.into_iter().chain([Kind::Pipeline]).collect();
         let mut cluster = ClusterCopy::default();
         for (kind, key, stored) in self.cluster.all() {
             cluster.put(kind, key, overlay.lay_over(kind, key, stored.parse().unwrap()).unwrap());
@@ -230,6 +229,28 @@ async fn a_selector_that_waits_for_a_remote_attribute_is_told_so() {
 
     let why = "collectors have tier only as a remote attribute, and selectors see local ones";
     assert_eq!(report.notes.iter().filter(|note| note.ends_with(why)).count(), 2, "{:?}", report.notes);
+}
+
+#[test]
+fn a_rehearsal_rewrites_a_collectors_status_only_if_more_than_its_copies_change() {
+    let tier = |value: &str| {
+        let spec = json!({"selector": {"matchers": ["env=prod"]}, "attributes": {"tier": value}});
+        object(Kind::RemoteAttributePolicy, "tier", spec)
+    };
+    let collector = |id: &str| object(Kind::Collector, id, json!({"id": id}));
+    let world = World::with(&[tier("silver"), collector("h0"), collector("h1")]);
+    let renamed = object(Kind::Collector, "h1", json!({"id": "h1", "name": "one"}));
+
+    let mut rehearsal = Rehearsal::start(world.inputs(&[tier("gold"), renamed], false).scene);
+    assert!(rehearsal.run());
+
+    let in_fleet = |id: &str| rehearsal.fleet.collectors[id].effective("tier");
+    let in_status = |id: &str| {
+        let stored: Value = rehearsal.cluster.get(Kind::Collector, &Key::new("default", id)).unwrap().parse().unwrap();
+        stored["status"]["effectiveRemoteAttributes"]["tier"].clone()
+    };
+    assert_eq!(["h0", "h1"].map(in_fleet), ["gold", "gold"]);
+    assert_eq!(["h0", "h1"].map(in_status), ["silver", "gold"]);
 }
 
 #[tokio::test]
