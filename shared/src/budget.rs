@@ -4,7 +4,7 @@
 //! because the CEL interpreter's functions are plain pointers with no context. Where none is set, nothing is limited.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     fmt,
     time::{Duration, Instant},
 };
@@ -15,6 +15,8 @@ use rustix::time::{ClockId, clock_gettime};
 const PAYMENTS_PER_LOOK: u32 = 64;
 /// Reading the CPU time takes a system call, so work that is over this soon is booked by the wall.
 const BRIEF: Duration = Duration::from_micros(200);
+/// For the same reason, work starts from the thread's last reading while that is no older than this.
+const RECENT: Duration = Duration::from_millis(1);
 
 /// How much may be used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,9 +70,22 @@ struct Meter {
 }
 
 thread_local!(static METER: RefCell<Option<Meter>> = const { RefCell::new(None) });
+thread_local!(static LAST_READING: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) });
 
 fn cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+/// The thread's CPU time, or up to `RECENT` more. So the work that starts `now` never pays for any before it.
+fn cpu_time_at_most(now: Instant) -> Duration {
+    if let Some((read_at, reading)) = LAST_READING.get()
+        && now - read_at < RECENT
+    {
+        return reading + (now - read_at);
+    }
+    let reading = cpu_time();
+    LAST_READING.set(Some((now, reading)));
+    reading
 }
 
 fn with_meter<T>(change: impl FnOnce(&mut Meter) -> T) -> Option<T> {
@@ -101,7 +116,7 @@ impl Budget {
             whole: *self,
             share: None,
             share_pays: false,
-            booked: cpu_time(),
+            booked: cpu_time_at_most(booked_at),
             booked_at,
             next_look: booked_at + self.time_left(),
             payments: 0,
@@ -182,6 +197,33 @@ impl Meter {
         self.state()
     }
 
+    /// Takes a payment if it needs no look at the clock or at a share, as nearly all do, and says whether it did.
+    #[inline]
+    fn pay_plainly(&mut self, bytes: usize) -> bool {
+        let total = self.whole.bytes.saturating_add(bytes);
+        let is_plain = self.share.is_none()
+            && self.whole.overrun.is_none()
+            && total <= self.whole.limit.bytes
+            && !self.payments.is_multiple_of(PAYMENTS_PER_LOOK);
+        if is_plain {
+            self.whole.bytes = total;
+        }
+        is_plain
+    }
+
+    #[cold]
+    fn pay(&mut self, bytes: usize) -> Result<(), Overrun> {
+        if self.payments.is_multiple_of(PAYMENTS_PER_LOOK) {
+            self.look_at_clock();
+        }
+        self.require(bytes)?;
+        match self.paying_share() {
+            Some(share) => share.bytes += bytes,
+            None => self.whole.bytes += bytes,
+        }
+        Ok(())
+    }
+
     /// Books the time so far to whoever was paying, and then changes who pays.
     fn switch(&mut self, share_pays: bool) -> bool {
         self.book_time(Duration::ZERO);
@@ -191,20 +233,16 @@ impl Meter {
 }
 
 /// Pays for `bytes` that are about to be built. Once a budget has run out, it stays so.
+#[inline]
 pub fn spend(bytes: usize) -> Result<(), Overrun> {
-    let pay = |meter: &mut Meter| {
+    let try_plainly = |meter: &mut Meter| {
         meter.payments = meter.payments.wrapping_add(1);
-        if meter.payments.is_multiple_of(PAYMENTS_PER_LOOK) {
-            meter.look_at_clock();
-        }
-        meter.require(bytes)?;
-        match meter.paying_share() {
-            Some(share) => share.bytes += bytes,
-            None => meter.whole.bytes += bytes,
-        }
-        Ok(())
+        meter.pay_plainly(bytes)
     };
-    with_meter(pay).unwrap_or(Ok(()))
+    if with_meter(try_plainly).unwrap_or(true) {
+        return Ok(());
+    }
+    with_meter(|meter| meter.pay(bytes)).unwrap_or(Ok(()))
 }
 
 /// Fails unless there is time left, and room for `bytes` that are needed only for a moment.
@@ -289,6 +327,16 @@ mod tests {
             assert_eq!(share(bytes(50), || spend(31)), Err(Overrun::Memory(100)));
             assert!(is_spent());
         });
+    }
+
+    #[test]
+    fn work_starts_from_a_recent_reading_and_never_from_an_old_one() {
+        let read_at = Instant::now();
+        let reading = Duration::from_secs(1 << 30);
+        LAST_READING.set(Some((read_at, reading)));
+
+        assert_eq!(cpu_time_at_most(read_at + RECENT / 2), reading + RECENT / 2);
+        assert!(cpu_time_at_most(read_at + RECENT) <= cpu_time());
     }
 
     #[test]

@@ -6,7 +6,7 @@ use crate::text::go_escape;
 
 use super::SyntaxError;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(super) enum Token<'a> {
     Name(&'a str),
     Keyword(&'a str),

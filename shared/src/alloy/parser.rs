@@ -21,7 +21,7 @@ type Parsed<T> = Result<T, SyntaxError>;
 
 /// Parses a whole configuration.
 pub fn parse(text: &str) -> Parsed<Vec<Statement<'_>>> {
-    let parsed = Parser::start(text).and_then(|mut parser| parser.body(&Token::End));
+    let parsed = Parser::start(text).and_then(|mut parser| parser.body(Within::Contents));
     // Alloy refuses these two anywhere, even in a string or a comment.
     let skip = if text.starts_with('\u{feff}') { 3 } else { 0 };
     let mark = if text.is_ascii() { None } else { text[skip..].find('\u{feff}').map(|at| at + skip) };
@@ -44,6 +44,13 @@ fn precedence(operator: &str) -> u8 {
         "^" => 6,
         _ => 3,
     }
+}
+
+/// What a body is the body of.
+#[derive(Clone, Copy)]
+enum Within {
+    Contents,
+    Block,
 }
 
 struct Parser<'a> {
@@ -92,8 +99,9 @@ impl<'a> Parser<'a> {
         self.fail(format!("expected {what}, but found {}", self.token.describe()))
     }
 
+    #[inline]
     fn take(&mut self, mark: u8) -> Parsed<bool> {
-        let found = matches!(self.token, Token::Mark(found) if found == mark);
+        let found = self.is_at(mark);
         if found {
             self.advance()?;
         }
@@ -114,16 +122,27 @@ impl<'a> Parser<'a> {
         parsed
     }
 
-    fn body(&mut self, end: &Token<'_>) -> Parsed<Vec<Statement<'a>>> {
+    fn is_at(&self, mark: u8) -> bool {
+        matches!(self.token, Token::Mark(found) if found == mark)
+    }
+
+    fn is_at_end(&self, within: Within) -> bool {
+        match within {
+            Within::Contents => matches!(self.token, Token::End),
+            Within::Block => self.is_at(b'}'),
+        }
+    }
+
+    fn body(&mut self, within: Within) -> Parsed<Vec<Statement<'a>>> {
         let mut body = Vec::new();
-        while self.token != *end {
-            if self.token == Token::End {
+        while !self.is_at_end(within) {
+            if matches!(self.token, Token::End) {
                 return self.expected("'}' to close the block");
             }
             body.push(self.statement()?);
-            if self.token == Token::LineEnd {
+            if matches!(self.token, Token::LineEnd) {
                 self.advance()?;
-            } else if self.token != *end {
+            } else if !self.is_at_end(within) {
                 return self.expected("the end of the line");
             }
         }
@@ -157,7 +176,7 @@ impl<'a> Parser<'a> {
     fn statement(&mut self) -> Parsed<Statement<'a>> {
         let offset = self.offset;
         let name = self.dotted("the name of a block or an attribute")?;
-        if self.token == Token::Mark(b'=') {
+        if self.is_at(b'=') {
             let Cow::Borrowed(name) = name else { return self.fail("an attribute's name cannot have a dot") };
             if name.as_bytes().contains(&b'.') {
                 return self.fail("an attribute's name cannot have a dot");
@@ -185,7 +204,7 @@ impl<'a> Parser<'a> {
             _ => return self.expected("'=', '{' or a label in double quotes"),
         };
         self.expect(b'{')?;
-        let body = self.nested(|parser| parser.body(&Token::Mark(b'}')))?;
+        let body = self.nested(|parser| parser.body(Within::Block))?;
         self.advance()?;
         Ok(Statement::Block(Block { offset, name, label, body }))
     }
@@ -211,6 +230,9 @@ impl<'a> Parser<'a> {
     }
 
     fn unary(&mut self) -> Parsed<Expression<'a>> {
+        if !matches!(self.token, Token::Operator("-") | Token::Mark(b'!')) {
+            return self.postfix();
+        }
         let mut steps = Vec::new();
         loop {
             let sign = match self.token {
@@ -222,7 +244,6 @@ impl<'a> Parser<'a> {
             self.advance()?;
         }
         Ok(match (self.postfix()?, steps.as_slice()) {
-            (value, []) => value,
             (Expression::Number(digits, false), [Expression::Operation(Operation::Negate, _)]) => {
                 Expression::Number(digits, true)
             }
@@ -298,10 +319,10 @@ impl<'a> Parser<'a> {
         let mut items = Vec::new();
         while !self.take(close)? {
             items.push(self.nested(item)?);
-            if self.token == Token::LineEnd {
+            if matches!(self.token, Token::LineEnd) {
                 return self.fail("a comma is missing; every item needs one before a line break, the last too");
             }
-            if !self.take(b',')? && self.token != Token::Mark(close) {
+            if !self.take(b',')? && !self.is_at(close) {
                 return self.expected(&format!("',' or '{}'", char::from(close)));
             }
         }

@@ -39,6 +39,9 @@ pub struct Rule {
     /// Whether it only warns on an update that leaves the contents as they are.
     #[serde(default)]
     pub spares_stored: bool,
+    /// The path of a field without which there is nothing to find. Looking it up costs far less than starting CEL.
+    #[serde(default)]
+    given: Vec<String>,
     #[serde(default, deserialize_with = "compile")]
     expression: Option<Program>,
     #[serde(default)]
@@ -67,10 +70,11 @@ pub fn find(id: &str) -> Option<&'static Rule> {
 /// Evaluates the CEL rules of `kind`, except those named in `skipped`.
 pub fn evaluate(kind: Kind, scope: &Scope<'_>, skipped: &[&str], findings: &mut Findings<'_>) {
     for rule in all().iter().filter(|rule| rule.kinds.contains(&kind) && !skipped.contains(&rule.id.as_str())) {
-        match rule.expression.as_ref().map(|program| program.holds(scope)) {
-            None | Some(Ok(true)) => {}
-            Some(Ok(false)) => findings.report(&rule.id, &rule.field, &rule.message),
-            Some(Err(why)) => findings.report(&rule.id, &rule.field, format!("cannot be checked: {why}")),
+        let Some(program) = rule.expression.as_ref().filter(|_| scope.object_has(&rule.given)) else { continue };
+        match program.holds(scope) {
+            Ok(true) => {}
+            Ok(false) => findings.report(&rule.id, &rule.field, &rule.message),
+            Err(why) => findings.report(&rule.id, &rule.field, format!("cannot be checked: {why}")),
         }
     }
 }

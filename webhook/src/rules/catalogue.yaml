@@ -1,5 +1,6 @@
 # Every built-in rule. One with an expression is CEL that is true for an acceptable object; the
-# others are reported by parsers and native checks. docs/rules.md is generated from this file.
+# others are reported by parsers and native checks. An expression runs only on objects that have the field `given`.
+# docs/rules.md is generated from this file.
 
 - id: contents-blank
   kinds: [Pipeline]
@@ -24,8 +25,8 @@
   action: deny
   about: The `import-mode` annotation is neither `read-only` nor `adopt`.
   field: metadata.annotations[fleetmanagement.grafana.com/import-mode]
+  given: [metadata, annotations]
   expression: >-
-    !has(object.metadata.annotations) ||
     object.metadata.annotations[?'fleetmanagement.grafana.com/import-mode'].orValue('adopt') in ['adopt', 'read-only']
   message: the value must be read-only or adopt, in lower case
 
@@ -34,8 +35,9 @@
   action: deny
   about: A pipeline whose source is Grafana is to be adopted. Such pipelines are read-only.
   field: spec.source.type
+  given: [spec, source]
   expression: >-
-    !has(object.spec.source) || object.spec.source.?type.orValue('') != 'Grafana' ||
+    object.spec.source.?type.orValue('') != 'Grafana' ||
     object.metadata.?annotations[?'fleetmanagement.grafana.com/import-mode'].orValue('') != 'adopt'
   message: a pipeline whose source is Grafana is read-only, so it cannot have import-mode adopt
 
@@ -44,8 +46,9 @@
   action: deny
   about: A Git, Terraform or Grafana source has no namespace, or a namespace has no source type. Mirrors are exempt.
   field: spec.source
+  given: [spec, source]
   expression: >-
-    !has(object.spec.source) || object.spec.source.?type.orValue('') == 'Kubernetes' ||
+    object.spec.source.?type.orValue('') == 'Kubernetes' ||
     object.metadata.?annotations[?'fleetmanagement.grafana.com/import-mode'].orValue('') == 'read-only' ||
     (object.spec.source.?type.orValue('') in ['Git', 'Terraform', 'Grafana']) ==
     (object.spec.source.?namespace.orValue('').trim() != '')
@@ -56,7 +59,8 @@
   action: warn
   about: The source type is the deprecated `Kubernetes`.
   field: spec.source.type
-  expression: "!has(object.spec.source) || object.spec.source.?type.orValue('') != 'Kubernetes'"
+  given: [spec, source]
+  expression: object.spec.source.?type.orValue('') != 'Kubernetes'
   message: Kubernetes is deprecated, because Fleet has no such source type; remove spec.source
 
 - id: pipeline-name

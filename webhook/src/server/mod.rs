@@ -12,11 +12,13 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use axum::{
+    ServiceExt,
+    extract::Request,
     http::{HeaderValue, header::CONNECTION},
-    middleware::map_response,
     response::Response,
 };
 use fleet_shared::startup::{self, cluster, metrics::Metrics, probes, serving};
+use tower::util::MapResponse;
 
 use crate::{contents::alloy::Table, flags::Flags, rules::catalogue};
 
@@ -46,15 +48,17 @@ pub async fn run(flags: Flags) -> Result<()> {
     // The API server does not send a review again if an idle connection closes under it. So once we
     // are stopping, each answer ends its connection, and the next one goes to another replica.
     let stopping = shutdown.clone();
-    let hang_up = map_response(move |mut response: Response| {
+    let hang_up = move |mut response: Response| {
         response.headers_mut().extend(stopping.is_cancelled().then(|| (CONNECTION, HeaderValue::from_static("close"))));
-        std::future::ready(response)
-    });
-    let routes = routes::routes(caches, flags.overrides(), flags.labels.clone(), &metrics).layer(hang_up);
+        response
+    };
+    // This builds each route once, and not for each review. A layer inside the router would box each answer again.
+    let routes = routes::routes(caches, flags.overrides(), flags.labels.clone(), &metrics).with_state(());
+    let routes = MapResponse::new(routes, hang_up);
     tokio::spawn(async move {
         shutdown.cancelled().await;
         tokio::time::sleep(flags.shutdown_delay.unwrap_or_default()).await;
         handle.graceful_shutdown(Some(DRAIN));
     });
-    Ok(server.serve(routes.into_make_service()).await?)
+    Ok(server.serve(ServiceExt::<Request>::into_make_service(routes)).await?)
 }

@@ -1,6 +1,9 @@
 //! One validating path for each kind.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Instant,
+};
 
 use axum::{
     Json, Router,
@@ -14,6 +17,7 @@ use fleet_shared::{
     resources::Kind,
     startup::metrics::{Counters, Histograms, Metrics},
 };
+use prometheus_client::metrics::{counter::Counter, histogram::Histogram};
 
 use super::{
     caches::Caches,
@@ -63,7 +67,8 @@ pub(super) fn routes(caches: Arc<Caches>, overrides: Overrides, guard: Guard, me
     let mut routes = super::foreign::routes(&service, guard);
     for kind in Kind::ALL {
         let path = format!("/validate-fleetmanagement-grafana-com-v1alpha1-{}", kind.singular());
-        let validator = Arc::new(Validator { service: Arc::clone(&service), kind, path: path.clone() });
+        let validator =
+            Arc::new(Validator { service: Arc::clone(&service), kind, path: path.clone(), admitted: OnceLock::new() });
         routes = routes.route(&path, post(move |body| Arc::clone(&validator).serve(body)));
     }
     routes
@@ -74,6 +79,23 @@ struct Validator {
     service: Arc<Service>,
     kind: Kind,
     path: String,
+    /// Nearly every review is admitted, and finding a series by its labels costs more than counting in it.
+    admitted: OnceLock<Series>,
+}
+
+/// The metrics that count one outcome of one path.
+struct Series {
+    requests: Counter,
+    verdicts: Counter,
+    latency: Histogram,
+}
+
+impl Series {
+    fn count(&self, started: Instant) {
+        self.requests.inc();
+        self.verdicts.inc();
+        self.latency.observe(started.elapsed().as_secs_f64());
+    }
 }
 
 enum Outcome {
@@ -141,9 +163,8 @@ impl Validator {
 
     async fn serve(self: Arc<Self>, body: Body) -> Response {
         let started = Instant::now();
-        let service = &self.service;
         let mut allowed = false;
-        let response = match service.lanes.review(&self, body).await {
+        let response = match self.service.lanes.review(&self, body).await {
             Ok(outcome) => {
                 let answer = self.answer(outcome);
                 allowed = answer.allowed;
@@ -155,10 +176,20 @@ impl Validator {
                 unanswered.respond(Json(Outgoing::from(Answer::refusal(String::new(), code.as_u16(), why.into()))))
             }
         };
-        service.requests.with([&self.path, response.status().as_str()]).inc();
-        service.verdicts.with([self.kind.name(), if allowed { "allowed" } else { "denied" }]).inc();
-        service.latency.with([&self.path]).observe(started.elapsed().as_secs_f64());
+        if allowed {
+            self.admitted.get_or_init(|| self.series(StatusCode::OK, "allowed")).count(started);
+        } else {
+            self.series(response.status(), "denied").count(started);
+        }
         response
+    }
+
+    fn series(&self, code: StatusCode, verdict: &str) -> Series {
+        Series {
+            requests: self.service.requests.with([&self.path, code.as_str()]),
+            verdicts: self.service.verdicts.with([self.kind.name(), verdict]),
+            latency: self.service.latency.with([&self.path]),
+        }
     }
 
     fn answer(&self, outcome: Outcome) -> Answer {

@@ -43,6 +43,13 @@ pub fn with_scope<T>(inputs: &Inputs<'_>, judge: impl FnOnce(&Scope<'_>) -> T) -
     judge(&scope)
 }
 
+impl Scope<'_> {
+    /// Whether `object` has the field at this path.
+    pub(crate) fn object_has(&self, path: &[String]) -> bool {
+        path.iter().try_fold(self.inputs.object, |value, field| value.get(field)).is_some()
+    }
+}
+
 impl VariableResolver for Scope<'_> {
     fn resolve<'b>(&'b self, variable: &str) -> Option<CowVal<'b, 'b>> {
         let index = NAMES.iter().position(|name| *name == variable)?;

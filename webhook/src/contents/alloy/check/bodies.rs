@@ -64,7 +64,7 @@ impl Checker<'_, '_> {
     }
 
     fn value_of<'v>(&mut self, attribute: &'v Attribute<'v>, scope: &'v Scope<'v>) -> Value<'v> {
-        self.in_secret = !attribute.source.contains('.') && is_secret_name(attribute.name);
+        self.in_secret = is_secret_name(attribute.name) && !attribute.source.contains('.');
         let offset = self.report.offset_of(attribute.source).unwrap_or(attribute.offset);
         self.infer(&attribute.value, offset, scope)
     }

@@ -5,7 +5,7 @@ use fleet_shared::text::{clip, closest};
 use super::{
     Checker,
     names::{Use, shown, suggestion},
-    scope::{Custom, MOST_PARTS, Module, Scope},
+    scope::{Custom, MOST_PARTS, Module, Scope, first_part},
     values::{Kind, Value},
 };
 use crate::contents::alloy::{Block, table::Releases};
@@ -31,19 +31,20 @@ pub(super) const SUPPLIED_BY_FLEET: [&str; 2] = ["attributes", "pipeline_exports
 /// The most blocks that are searched for one that a reference may have meant.
 const MOST_CANDIDATES: usize = 2000;
 
-fn first_part(path: &str) -> (&str, &str) {
-    path.split_once('.').unwrap_or((path, ""))
-}
-
 impl Checker<'_, '_> {
     pub(super) fn reference<'v>(&mut self, path: &'v str, offset: usize, scope: &'v Scope<'v>) -> Value<'v> {
         let resolved = self.block_reference(path, offset, scope).or_else(|| variable(path, scope));
-        let (kind, fields) = resolved.or_else(|| self.library(path, offset)).unwrap_or_else(|| {
+        let (kind, mut fields) = resolved.or_else(|| self.library(path, offset)).unwrap_or_else(|| {
             self.undefined(path, offset, scope);
             (Kind::ANY, "")
         });
-        let fields = fields.split('.').filter(|field| !field.is_empty());
-        fields.fold(Value { offset, kind }, |value, field| self.field(value, field, offset))
+        let mut value = Value { offset, kind };
+        while !fields.is_empty() {
+            let (field, rest) = first_part(fields);
+            value = self.field(value, field, offset);
+            fields = rest;
+        }
+        value
     }
 
     /// The block that `path` starts with, and the rest of the path.

@@ -35,6 +35,7 @@ pub(super) struct Scope<'s> {
     pub(super) blocks: Vec<&'s Block<'s>>,
     /// The index of the first block of each name and label.
     by_id: HashMap<(&'s str, &'s str), usize>,
+    has_unlabelled: bool,
     /// The `declare` and `import` blocks, by their labels. Only a `declare` has an interface.
     definitions: HashMap<&'s str, (usize, Option<Interface<'s>>)>,
     /// The block that is being checked, from which each dependency that is found starts.
@@ -44,6 +45,14 @@ pub(super) struct Scope<'s> {
 
 /// No component's name and label have more parts than this.
 pub(super) const MOST_PARTS: usize = 8;
+
+/// A path up to its first dot, and what follows the dot. Parts are too short for `split_once` to pay off.
+pub(super) fn first_part(path: &str) -> (&str, &str) {
+    match path.bytes().position(|byte| byte == b'.') {
+        Some(dot) => (&path[..dot], &path[dot + 1..]),
+        None => (path, ""),
+    }
+}
 
 impl<'s> Scope<'s> {
     pub(super) fn new(body: &'s [Statement<'s>], module: Module<'s>, outer: Option<&'s Scope<'s>>) -> Self {
@@ -59,7 +68,8 @@ impl<'s> Scope<'s> {
             }
         }
         let edges = RefCell::new(Vec::with_capacity(2 * blocks.len()));
-        Self { module, outer, blocks, by_id, definitions, current: Cell::new(0), edges }
+        let has_unlabelled = blocks.iter().any(|block| block.label.is_empty());
+        Self { module, outer, blocks, by_id, has_unlabelled, definitions, current: Cell::new(0), edges }
     }
 
     /// The first block with this one's name and label.
@@ -80,18 +90,21 @@ impl<'s> Scope<'s> {
 
     /// The block of this scope whose name and label `path` starts with: its index, and the rest of the path.
     pub(super) fn find<'p>(&self, path: &'p str) -> Option<(usize, &'p str)> {
-        let dots = path.bytes().enumerate().filter(|(_, byte)| *byte == b'.').map(|(at, _)| at);
-        for end in dots.chain([path.len()]).take(MOST_PARTS) {
-            let name = &path[..end];
+        let mut end = first_part(path).0.len();
+        for _ in 0..MOST_PARTS {
+            let name = path.get(..end)?;
             let after_name = path.get(end + 1..).unwrap_or_default();
-            let (label, after_label) = after_name.split_once('.').unwrap_or((after_name, ""));
+            let (label, after_label) = first_part(after_name);
             if let Some(index) = self.by_id.get(&(name, label)) {
                 return Some((*index, after_label));
             }
             // A block that lacks its label has its own finding, and needs none for each reference too.
-            if let Some(index) = self.by_id.get(&(name, "")) {
+            if self.has_unlabelled
+                && let Some(index) = self.by_id.get(&(name, ""))
+            {
                 return Some((*index, after_name));
             }
+            end += 1 + label.len();
         }
         None
     }

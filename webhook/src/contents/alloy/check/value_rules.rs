@@ -120,6 +120,7 @@ impl Subject<'_> {
             }
             Demand::Distinct { block: name, unless } => self.copy_of(name, unless),
             Demand::AtMost { argument, default, limit, limit_default } => {
+                let offset = block.member(argument).or(block.member(limit))?.offset();
                 let (amount, most) = (self.amount(argument, default)?, self.amount(limit, limit_default)?);
                 if amount <= most || most <= 0.0 || self.has_stray_member() {
                     return None;
@@ -128,7 +129,6 @@ impl Subject<'_> {
                     Some(_) => name.to_owned(),
                     None => format!("{name}, which is {default} unless it is set,"),
                 };
-                let offset = block.member(argument).or(block.member(limit))?.offset();
                 let message =
                     format!("{} cannot be above {}", describe(argument, default), describe(limit, limit_default));
                 Some((offset, message.trim_end_matches(',').into()))
