@@ -1,16 +1,14 @@
 //! What a pipeline exports, and what it reads of other pipelines' exports and of a collector's attributes.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
-use super::{Block, Expression, Operation, Signal, Statement, blocks, parse};
+use super::{Block, Expression, Operation, Signal, Statement, blocks, parse, parser::UNCHECKED_CONTENTS};
 use crate::{
-    budget::{self, Limit},
+    budget,
     resources::ConfigType,
     text::{clip, closest},
 };
 
-/// Fleet may hold contents that no webhook has seen.
-const LIMIT: Limit = Limit { time: Duration::from_secs(2), bytes: 48 << 20 };
 /// Names are users' text, and go into messages.
 const LONGEST_NAME: usize = 100;
 
@@ -62,7 +60,7 @@ impl Interface {
         if !["export", "attributes"].iter().any(|word| contents.contains(word)) {
             return Some(Self::default());
         }
-        let body = budget::ensure(LIMIT, || parse(contents)).ok()?;
+        let body = budget::ensure(UNCHECKED_CONTENTS, || parse(contents)).ok()?;
         let mut interface = Self::default();
         for block in blocks(&body).filter(|block| block.name == "export") {
             let signal = block.attribute("value").and_then(|value| received(&value.value));

@@ -1,8 +1,9 @@
-//! Alloy's syntax, and what a pipeline gives to other pipelines and takes from them.
+//! Alloy's syntax, what a pipeline gives to other pipelines and takes from them, and its rewriting for rollouts.
 
 mod interface;
 mod lexer;
 mod parser;
+pub mod rewrite;
 mod signal;
 mod tree;
 

@@ -1,8 +1,8 @@
 //! Recursive descent over Alloy's grammar. It stops at the first error.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, time::Duration};
 
-use crate::budget;
+use crate::budget::{self, Limit};
 
 use super::{
     Attribute, Block, Expression, Operation, Statement, SyntaxError, is_identifier,
@@ -11,6 +11,9 @@ use super::{
 
 /// The deepest nesting of blocks and brackets that is read.
 pub const MAX_DEPTH: usize = 128;
+
+/// Fleet may hold contents that no webhook has seen.
+pub(super) const UNCHECKED_CONTENTS: Limit = Limit { time: Duration::from_secs(2), bytes: 48 << 20 };
 
 /// About the most that one token adds to the tree, with the spare room of its lists.
 const TOKEN_BYTES: usize = 80;
@@ -188,6 +191,7 @@ impl<'a> Parser<'a> {
                 name,
                 value,
                 source: &self.text[start..self.previous_end],
+                end: self.previous_end,
             }));
         }
         let label = match &self.token {
@@ -206,7 +210,7 @@ impl<'a> Parser<'a> {
         self.expect(b'{')?;
         let body = self.nested(|parser| parser.body(Within::Block))?;
         self.advance()?;
-        Ok(Statement::Block(Block { offset, name, label, body }))
+        Ok(Statement::Block(Block { offset, name, label, body, end: self.previous_end }))
     }
 
     fn expression(&mut self) -> Parsed<Expression<'a>> {

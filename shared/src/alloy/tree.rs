@@ -1,6 +1,6 @@
 //! The syntax tree. It borrows from the text, and offsets are bytes into it.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 /// Text that is not Alloy. The message never quotes a value.
 #[derive(Debug, PartialEq, Eq)]
@@ -31,6 +31,8 @@ pub struct Attribute<'a> {
     pub value: Expression<'a>,
     /// The value as it is written.
     pub source: &'a str,
+    /// Where the value ends.
+    pub end: usize,
 }
 
 /// `name "label" { ... }`
@@ -44,6 +46,8 @@ pub struct Block<'a> {
     pub label: Cow<'a, str>,
     /// What the braces hold.
     pub body: Vec<Statement<'a>>,
+    /// Just past the closing brace.
+    pub end: usize,
 }
 
 /// A value, not yet evaluated.
@@ -87,7 +91,19 @@ pub enum Operation<'a> {
     Call(usize),
 }
 
+impl Attribute<'_> {
+    /// Where the value is written.
+    pub fn value_span(&self) -> Range<usize> {
+        self.end - self.source.len()..self.end
+    }
+}
+
 impl<'a> Block<'a> {
+    /// Where it is written.
+    pub fn span(&self) -> Range<usize> {
+        self.offset..self.end
+    }
+
     /// The name by which other blocks refer to this one.
     pub fn id(&self) -> String {
         if self.label.is_empty() { self.name.to_string() } else { [&*self.name, ".", &*self.label].concat() }
