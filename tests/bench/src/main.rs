@@ -3,11 +3,13 @@
 mod attributes;
 mod brake;
 mod campaign;
+mod collectors;
 mod discovery;
 mod fleet_wide;
 mod flood;
 mod pipelines;
 mod planning;
+mod rewrites;
 mod rollout;
 mod webhook;
 
@@ -40,6 +42,24 @@ enum Benchmark {
         /// How often each collector polls
         #[arg(long, default_value = "60s", value_parser = fleet_shared::duration::parse)]
         poll: Duration,
+    },
+    /// Rollouts and edits in place on real Alloy processes under traffic, and what arrives. Exits 1 on any harm
+    Collectors {
+        /// The Alloy program
+        #[arg(long, value_name = "PATH")]
+        alloy: PathBuf,
+        /// Only the workloads whose names have this in them
+        #[arg(default_value = "")]
+        only: String,
+    },
+    /// Whether real Alloy loads the trial and the switch of each case. It needs a network namespace with only loopback
+    Rewrites {
+        /// The Alloy program
+        #[arg(long, value_name = "PATH")]
+        alloy: PathBuf,
+        /// Files with one JSON object a line, which has a name and contents. NAME/CHANGE is a change of NAME
+        #[arg(required = true)]
+        cases: Vec<PathBuf>,
     },
     /// Policies, syncs, rest and memory
     Attributes {
@@ -85,6 +105,12 @@ fn row(case: &str, measured: impl std::fmt::Display, reference: impl std::fmt::D
     println!("| {case} | {measured} | {reference} |");
 }
 
+fn exit_unless(has_passed: bool) {
+    if !has_passed {
+        std::process::exit(1);
+    }
+}
+
 #[tokio::main]
 async fn main() {
     match Benchmark::parse() {
@@ -94,11 +120,9 @@ async fn main() {
         Benchmark::Discovery { collectors } => discovery::run(collectors).await,
         Benchmark::Rollout { collectors, poll } => rollout::run(collectors, poll).await,
         Benchmark::Brake => brake::run().await,
-        Benchmark::Campaign { first, seeds, worlds } => {
-            if !campaign::run(first..first + seeds, worlds).await {
-                std::process::exit(1);
-            }
-        }
+        Benchmark::Campaign { first, seeds, worlds } => exit_unless(campaign::run(first..first + seeds, worlds).await),
+        Benchmark::Collectors { alloy, only } => exit_unless(collectors::run(&alloy, &only).await),
+        Benchmark::Rewrites { alloy, cases } => exit_unless(rewrites::run(&alloy, &cases).await),
         Benchmark::FleetWide { collectors } => {
             for size in collectors {
                 fleet_wide::run(size).await;

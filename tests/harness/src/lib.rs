@@ -2,6 +2,7 @@
 //! started from their rendered Deployments. The harness stands in for the kubelet and for
 //! cert-manager, and the simulator for Fleet.
 
+pub mod alloy;
 pub mod api;
 pub mod campaign;
 pub mod certificates;

@@ -27,6 +27,7 @@ impl Prometheus {
         let address = format!("127.0.0.1:{}", free_port());
         let mut command = Command::new(tool("prometheus"));
         command.current_dir(cluster.path("")).arg(format!("--web.listen-address={address}"));
+        command.arg("--web.enable-remote-write-receiver");
         Self {
             url: format!("http://{address}"),
             process: Process::start(&mut command, &cluster.path("prometheus.log")),

@@ -1,4 +1,4 @@
-//! A stand-in for Grafana Fleet Management, with version 1 of its API and the collectors' state of version 2.
+//! A stand-in for Grafana Fleet Management, with version 1 of its API, the collectors' state of version 2, and what Alloy polls.
 //!
 //! Where Fleet's behaviour is not documented, this takes the harsher answer, and [`Answers`] has the other. It shares no types
 //! with the client, so a misreading of the wire format in one does not hide in the other.
@@ -7,10 +7,12 @@ mod agents;
 mod answers;
 mod collectors;
 mod connect;
+mod evaluation;
 mod faults;
 mod format;
 mod matching;
 mod pipelines;
+mod remotecfg;
 mod server;
 mod v2;
 
@@ -48,7 +50,9 @@ pub struct Settings {
     pub odd_keys_in_paths: bool,
     /// Whether it serves version 2.
     pub serves_v2: bool,
-    /// How far its clock is ahead of ours, where it stamps check-ins.
+    /// Whether a pipeline can read remote attributes, as well as local ones.
+    pub injects_remote_attributes: bool,
+    /// How far its clock is ahead of ours, where it stamps check-ins and pipelines.
     pub clock_offset: jiff::SignedDuration,
     /// A collector cannot load a configuration that has this text.
     pub fails_on: Option<String>,
@@ -71,6 +75,7 @@ impl Default for Settings {
             max_pipelines: 10_000,
             odd_keys_in_paths: true,
             serves_v2: true,
+            injects_remote_attributes: true,
             clock_offset: jiff::SignedDuration::ZERO,
             fails_on: None,
             hangs_on: None,

@@ -62,10 +62,13 @@ impl<'a> Served<'a> {
 }
 
 impl Stack {
-    /// The collectors that would now be served a pipeline with this in its contents.
+    /// The collectors that would now run a pipeline with this in its contents. A trial does not count.
     pub fn getting(&self, text: &str) -> Vec<String> {
-        let served = Served::of(self.pipelines.values().filter(|pipeline| pipeline.contents.contains(text)));
-        let getting = self.collectors.values().filter(|collector| served.to(collector).next().is_some());
-        getting.map(|collector| collector.id.clone()).collect()
+        let has_it = |pipeline: &&Pipeline| pipeline.contents.contains(text) && !pipeline.is_trial();
+        let served = Served::of(self.pipelines.values().filter(has_it));
+        let runs_it = |collector: &&Collector| {
+            served.to(collector).any(|pipeline| self.evaluated(pipeline, collector).contains(text))
+        };
+        self.collectors.values().filter(runs_it).map(|collector| collector.id.clone()).collect()
     }
 }

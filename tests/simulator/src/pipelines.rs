@@ -101,7 +101,7 @@ impl Stack {
     /// Adds an enabled Alloy pipeline, as someone in the UI would, and gives it back for changes.
     pub fn add_pipeline(&mut self, name: &str) -> &mut Pipeline {
         self.last_id += 1;
-        let now = Some(Timestamp::now());
+        let now = Some(self.clock());
         self.pipelines.entry(self.last_id).or_insert(Pipeline {
             id: self.last_id.to_string(),
             name: name.into(),
@@ -127,9 +127,10 @@ impl Stack {
 
     /// Changes the pipeline of this name.
     pub fn edit_pipeline(&mut self, name: &str, edit: impl FnOnce(&mut Pipeline)) {
+        let now = self.clock();
         let pipeline = self.pipelines.values_mut().find(|pipeline| pipeline.name == name).expect("the pipeline exists");
         edit(pipeline);
-        pipeline.updated_at = Some(Timestamp::now());
+        pipeline.updated_at = Some(now);
     }
 
     /// Deletes the pipeline of this name.
@@ -199,7 +200,7 @@ impl Stack {
             _ => self.last_id + 1,
         };
         pipeline.enabled = pipeline.enabled.or(self.settings.answers.keeps_enabled.then_some(true));
-        pipeline.updated_at = Some(Timestamp::now());
+        pipeline.updated_at = Some(self.clock());
         (pipeline.id, pipeline.created_at) =
             (id.to_string(), self.pipelines.get(&id).map_or(pipeline.updated_at, |old| old.created_at));
         let answer = pipeline.to_json();

@@ -30,6 +30,9 @@ async fn serve(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
+    if headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/proto") {
+        return serve_collector(&mut stack.lock(), &method, &headers, &body);
+    }
     let response = {
         let mut stack = stack.lock();
         let method = if service.contains(".v2.") { method + "V2" } else { method };
@@ -43,6 +46,18 @@ async fn serve(
         Some(response) => response,
         None => std::future::pending().await,
     }
+}
+
+/// Collectors have a budget of their own, and their calls are not counted.
+fn serve_collector(stack: &mut Stack, method: &str, headers: &HeaderMap, body: &[u8]) -> Response {
+    match stack.authenticate(headers).and_then(|()| stack.remotecfg_call(method, body)) {
+        Ok(message) => ([(header::CONTENT_TYPE, "application/proto")], message).into_response(),
+        Err(refusal) => refuse(&refusal),
+    }
+}
+
+fn refuse(refusal: &Refusal) -> Response {
+    reply(refusal.status(), "application/json", json!({"code": refusal.0, "message": refusal.1}).to_string())
 }
 
 fn reply(status: u16, content_type: &'static str, body: String) -> Response {
@@ -91,21 +106,22 @@ impl Stack {
                     if is_rate { words } else { json!({"code": "resource_exhausted", "message": words}).to_string() };
                 Some((StatusCode::TOO_MANY_REQUESTS, wait, body).into_response())
             }
-            (_, Err(refusal)) => Some(reply(
-                refusal.status(),
-                "application/json",
-                json!({"code": refusal.0, "message": refusal.1}).to_string(),
-            )),
+            (_, Err(refusal)) => Some(refuse(&refusal)),
         }
     }
 
-    fn admit(&mut self, call: &Call, headers: &HeaderMap) -> Answer<()> {
-        let settings = &self.settings;
-        let expected =
-            format!("Basic {}", BASE64_STANDARD.encode(format!("{}:{}", settings.username, settings.password)));
+    fn authenticate(&self, headers: &HeaderMap) -> Answer<()> {
+        let credentials = format!("{}:{}", self.settings.username, self.settings.password);
+        let expected = format!("Basic {}", BASE64_STANDARD.encode(credentials));
         if headers.get(header::AUTHORIZATION).is_none_or(|sent| *sent != expected) {
             return Err(Refusal("unauthenticated", "authentication error: invalid token".into()));
         }
+        Ok(())
+    }
+
+    fn admit(&mut self, call: &Call, headers: &HeaderMap) -> Answer<()> {
+        self.authenticate(headers)?;
+        let settings = &self.settings;
         // Collectors have a budget of their own.
         if call.method == "RegisterCollector" {
             return Ok(());
