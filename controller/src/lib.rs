@@ -23,6 +23,7 @@ mod published;
 mod reason;
 mod reconcile;
 mod rehearsal;
+mod rollout;
 pub mod run;
 pub mod setback;
 pub mod settings;

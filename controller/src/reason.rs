@@ -19,6 +19,7 @@ pub(crate) enum Reason {
     Applying,
     AttributeMissing,
     AwaitingApproval,
+    AwaitingCollectors,
     CollectorControllerOff,
     Conflict,
     Contested,

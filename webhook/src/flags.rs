@@ -64,13 +64,20 @@ pub enum Command {
     Completion(CompletionOptions),
 }
 
+/// Users' values may still name these, and a webhook that did not start would block every change.
+const RETIRED_RULES: [&str; 2] = ["rollout-export", "rollout-rereads"];
+
 fn rule(text: &str) -> Result<(&'static str, Action), String> {
     let (id, action) = text.split_once('=').ok_or("write it as ID=deny, ID=warn or ID=off")?;
+    let action = Action::from_str(action, true).map_err(|_| "the action is deny, warn or off")?;
+    if let Some(retired) = RETIRED_RULES.into_iter().find(|retired| *retired == id) {
+        return Ok((retired, action));
+    }
     let rule = catalogue::find(id).ok_or_else(|| {
         let ids: Vec<_> = catalogue::all().iter().map(|rule| rule.id.as_str()).collect();
         format!("there is no rule {id}; the rules are {}", ids.join(", "))
     })?;
-    Ok((&rule.id, Action::from_str(action, true).map_err(|_| "the action is deny, warn or off")?))
+    Ok((&rule.id, action))
 }
 
 impl Flags {

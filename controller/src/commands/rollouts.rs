@@ -6,8 +6,8 @@ use fleet_shared::{matchers::Matcher, rollout::Step, text::counted};
 use serde::Serialize;
 
 use crate::{
-    fleet::{Audience, RemoteCollector, RemotePipeline, snapshot::Items},
-    pipelines::{compare, plan::Objects},
+    fleet::{Audience, RemoteCollector, RemotePipeline, Role, snapshot::Items},
+    pipelines::{Preview, compare, plan::Objects},
 };
 
 /// Each name, with its pipeline before and after a change.
@@ -17,7 +17,10 @@ pub(super) type Pairs<'a> = BTreeMap<&'a str, [Option<&'a Arc<RemotePipeline>>; 
 #[derive(Debug, Serialize)]
 pub(super) struct PlannedRollout {
     pub(super) pipeline: String,
+    /// None, if the version was stable lately.
     pub(super) steps: Vec<PlannedStep>,
+    /// The parts that no canary would run.
+    pub(super) deferred: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -91,15 +94,16 @@ pub(super) fn planned(
             continue;
         }
 
-        let audiences: Vec<_> = old.into_iter().chain([*new]).map(|pipeline| Audience::of(pipeline)).collect();
-        let is_reached = |collector: &&Arc<RemoteCollector>| {
-            collector.marked_inactive_at.is_none() && audiences.iter().any(|audience| audience.includes(collector))
-        };
+        let audience = Audience::of(new);
+        let is_reached =
+            |collector: &&Arc<RemoteCollector>| collector.marked_inactive_at.is_none() && audience.includes(collector);
         let reached: Vec<_> = collectors.values().filter(is_reached).collect();
         let plan = |step: &Step| {
             PlannedStep::of(step, reached.iter().filter(|collector| collector.satisfies(&step.matchers)).count())
         };
-        rollouts.push(PlannedRollout { pipeline: (*name).into(), steps: schedule.steps.iter().map(plan).collect() });
+        let Preview { is_revert, deferred } = Preview::of(old.map(Arc::as_ref), new, jiff::Timestamp::now());
+        let steps = schedule.steps.iter().filter(|_| !is_revert).map(plan).collect();
+        rollouts.push(PlannedRollout { pipeline: (*name).into(), steps, deferred });
     }
     rollouts
 }
@@ -107,14 +111,17 @@ pub(super) fn planned(
 /// One line for each rollout that concerns a collector.
 pub(super) fn of_collector(collector: &RemoteCollector, pipelines: &Items<RemotePipeline>) -> Vec<String> {
     let mut lines = Vec::new();
-    for canary in pipelines.values().filter(|pipeline| pipeline.is_canary()) {
-        let (Some(mark), Some(stamp)) = (canary.mark(), canary.stamp()) else { continue };
-        let mut versions = pipelines.values().filter(|pipeline| pipeline.mark().as_ref() == Some(&mark));
-        if mark.is_on(collector) {
-            lines.push(format!("{}: this collector is a canary, and has the new version", stamp.key()));
-        } else if versions.any(|version| Audience::of(&version.without_mark()).includes(collector)) {
-            lines.push(format!("{}: this collector is no canary, and has the stable version", stamp.key()));
-        }
+    for pipeline in pipelines.values().filter(|pipeline| pipeline.is_temporary() || pipeline.is_switch()) {
+        let (Some(mark), Some(stamp)) = (pipeline.mark(), pipeline.stamp()) else { continue };
+        let mut versions = pipelines.values().filter(|other| other.stamp() == Some(stamp));
+        let is_concerned = versions.any(|version| Audience::of(&version.without_mark()).includes(collector));
+        let part = match pipeline.role() {
+            Role::Trial if Audience::of(pipeline).includes(collector) => "loads the trial, and has the stable version",
+            _ if mark.is_canary(collector) => "is a canary, and has the new version",
+            _ if is_concerned => "is no canary, and has the stable version",
+            _ => continue,
+        };
+        lines.push(format!("{}: this collector {part}", stamp.key()));
     }
     lines
 }

@@ -16,11 +16,12 @@ use crate::{
 
 /// The spec that asks for exactly this pipeline.
 pub fn spec_of(pipeline: &RemotePipeline) -> PipelineSpec {
+    let plain = pipeline.without_mark();
     PipelineSpec {
         name: pipeline.name.clone(),
-        contents: pipeline.contents.to_string(),
+        contents: plain.contents.to_string(),
         config_type: pipeline.language(),
-        matchers: pipeline.without_mark().matchers,
+        matchers: plain.matchers,
         enabled: pipeline.enabled,
         paused: false,
         source: pipeline.known_source(),
@@ -69,7 +70,7 @@ impl Discoverable for RemotePipeline {
     fn selection(spec: &Self::Spec) -> Result<Selection<'_, Self>, String> {
         Ok(Box::new(|pipeline| {
             !pipeline.name.trim().is_empty()
-                && !pipeline.is_canary()
+                && !pipeline.is_temporary()
                 && pipeline.known_language().is_some()
                 && spec.selector.config_type.is_none_or(|language| language == pipeline.language())
                 && spec.selector.enabled.is_none_or(|enabled| enabled == pipeline.enabled)

@@ -20,7 +20,7 @@ pub enum Command {
     },
     /// Fetch a sync once, and show what would match, what would not, and why. Exits 1 if a record or a field goes unused
     Preview(PreviewOptions),
-    /// Show a Pipeline's rollout, who has which version, and who fails with what. Exits 1 if it is stalled or rolled back
+    /// Show a Pipeline's rollout, who has which version, and who fails with what. Exits 1 if it is stalled or rolled back, or if most of its collectors fail
     Status(StatusOptions),
     /// Check the CRDs, the webhook, RBAC, Fleet's URL and the token. Exits 1 if a check fails
     Doctor(DoctorOptions),

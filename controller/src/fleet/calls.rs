@@ -226,7 +226,7 @@ mod tests {
         let turn = || fleet.budget.turn(Lane::Edit);
         let mark = Mark::random();
 
-        for (op, marks) in [(mark.setting(), 1), (mark.removal(), 0)] {
+        for (op, marks) in [(Op::Add(mark.key().clone(), "canary".into()), 1), (Op::Remove(mark.key().clone()), 0)] {
             let read = fleet.get_collector(turn().await, "a").await.unwrap().unwrap();
             fleet.update_marks(turn().await, &["a".into()], op).await.unwrap();
             fleet.update_collector(turn().await, &read).await.unwrap();

@@ -55,6 +55,11 @@ const CODES: [(&str, Fault); 16] = [
     ("unknown", Fault::Unknown),
 ];
 
+/// Whether a word is one of Connect's codes.
+pub(super) fn is_code(word: &str) -> bool {
+    CODES.iter().any(|(code, _)| *code == word)
+}
+
 impl FleetError {
     /// Reads an answer whose status is not 200, to the request `sent`.
     pub(crate) fn of_answer(status: u16, body: &str, sent: &str) -> Self {

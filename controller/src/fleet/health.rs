@@ -1,22 +1,30 @@
 //! Whether collectors have loaded their configuration, which only version 2 of Fleet's API tells.
 
-use fleet_shared::text::clip;
+use std::time::Duration;
+
+use fleet_shared::{resources::CollectorType, text::clip};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Fault, Fleet, FleetError, RemoteCollector, budget::Turn, calls::Complaint, lenient};
+use super::{Fault, Fleet, FleetError, RemoteCollector, budget::Turn, calls::Complaint, error::is_code, lenient};
 use crate::interned::Text;
 
 /// The most that Fleet gives.
 const PAGE_SIZE: usize = 500;
 /// An error can quote any pipeline's text.
 const LONGEST_ERROR: usize = 200;
+const READ_EVERY: Duration = Duration::from_secs(10);
+
+/// The time between two reads of collectors whose reports are awaited.
+pub(crate) fn read_interval(resync: Duration) -> Duration {
+    READ_EVERY.min(resync)
+}
 
 /// What a collector last said of its whole configuration. It names no version of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Load {
-    /// It is still at it, or has never said.
+    /// It is still at it, has never said, or has only said that a poll has failed.
     #[default]
     Unknown,
     Applied,
@@ -29,8 +37,8 @@ pub(crate) enum Load {
 #[serde(from = "Wire")]
 pub(crate) struct Health {
     pub(crate) collector: RemoteCollector,
-    /// Whether Fleet has had a check-in within half an hour, and has no alert.
-    pub(crate) is_healthy: bool,
+    /// Whether Fleet finds fault with it beyond its configuration, as when it crashes in a loop.
+    pub(crate) is_unwell: bool,
     /// By Fleet's clock.
     pub(crate) last_seen: Option<Timestamp>,
     pub(crate) load: Load,
@@ -66,10 +74,31 @@ impl From<Wire> for Health {
         let error = config.error_message.unwrap_or_default();
         let load = match config.status.as_deref() {
             Some("RemoteConfigStatuses_APPLIED") => Load::Applied,
+            Some("RemoteConfigStatuses_FAILED") if is_about_a_poll(&error) => Load::Unknown,
             Some("RemoteConfigStatuses_FAILED") => Load::Failed(Text::from(&*clip(error.trim(), LONGEST_ERROR))),
             _ => Load::Unknown,
         };
-        Self { collector, is_healthy: state.status.as_deref() == Some("healthy"), last_seen: state.last_seen, load }
+        // A Supervisor checks in, and says that all is applied, while its Collector is down.
+        let is_unwell = match state.status.as_deref() {
+            Some("warning") => collector.program() == CollectorType::OpenTelemetryCollector,
+            status => status == Some("error"),
+        };
+        Self { collector, is_unwell, last_seen: state.last_seen, load }
+    }
+}
+
+/// Alloy reports a failed poll as a failed configuration. The error then starts with a Connect code, and not a line.
+fn is_about_a_poll(error: &str) -> bool {
+    error.split(':').next().is_some_and(is_code)
+}
+
+impl Health {
+    /// Its load, where a collector that is unwell counts as one that has failed.
+    pub(crate) fn strict_load(&self) -> Load {
+        match self.load {
+            Load::Applied if self.is_unwell => Load::Failed("it has loaded, but Fleet calls it unhealthy".into()),
+            _ => self.load.clone(),
+        }
     }
 }
 
@@ -155,7 +184,25 @@ mod tests {
         assert_eq!(load(json!({"status": "healthy"})), Load::Unknown);
         assert_eq!(load(reported(json!("RemoteConfigStatuses_APPLYING"), "")), Load::Unknown);
         assert_eq!(load(reported(json!(1), "")), Load::Applied);
+        assert_eq!(load(reported(json!(3), "unavailable: 503 Service Unavailable")), Load::Unknown);
         let cut = "x".repeat(197) + "...";
         assert_eq!(load(reported(json!(3), &"x".repeat(5000))), Load::Failed(cut.as_str().into()));
+    }
+
+    #[test]
+    fn a_collector_that_crashes_under_its_supervisor_has_not_loaded() {
+        for (program, status, has_loaded) in [
+            ("OTEL", "healthy", true),
+            ("OTEL", "warning", false),
+            ("ALLOY", "warning", true),
+            ("ALLOY", "error", false),
+        ] {
+            let state = json!({"status": status, "remoteConfigStatus": {"status": 1}});
+            let fields = json!({"id": "a", "collectorType": format!("COLLECTOR_TYPE_{program}"), "state": state});
+
+            let load = serde_json::from_value::<Health>(fields).unwrap().strict_load();
+
+            assert_eq!(load == Load::Applied, has_loaded, "{program} {status}");
+        }
     }
 }

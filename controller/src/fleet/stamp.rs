@@ -35,6 +35,8 @@ impl Stamp<'_> {
 pub(crate) enum Role {
     /// The new version, while it is rolled out.
     Canary,
+    /// The inert copy of the new version.
+    Trial,
     /// The one that has its name.
     #[default]
     #[serde(other)]

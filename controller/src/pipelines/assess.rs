@@ -5,12 +5,12 @@ use std::sync::Arc;
 use fleet_shared::{conditions, resources::keys::PIPELINE_FINALIZER};
 
 use super::{
+    canary::{self, Rollouts, Start},
     history::History,
     object::{Mode, PipelineObject},
     ownership::Ownership,
     plan::{self, Step, Verdict},
     readings::Readings,
-    rollout::{Rollouts, Start},
     start::{self, Instead},
 };
 use crate::{
@@ -122,7 +122,7 @@ impl Case<'_> {
         if let Some(progress) = self.rollouts.progress(object) {
             return Some(Assessment::waiting(Some(progress.setback), Wake::Nothing));
         }
-        let remains = start::remains(object, self.ownership?).filter(|_| object.mode == Mode::Managed);
+        let remains = canary::remains(object, self.ownership?).filter(|_| object.mode == Mode::Managed);
         let may_have_record = remains.is_some() || object.rollout.is_some() || object.status.rollout.is_some();
         if let Some(why) = self.rollouts.obstacle().filter(|_| may_have_record) {
             let setback = Reason::SyncFailed.failed(format!("cannot read the records of rollouts: {why}"));

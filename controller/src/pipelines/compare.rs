@@ -57,7 +57,7 @@ pub(crate) fn same_contents(a: &RemotePipeline, b: &RemotePipeline) -> bool {
     a.contents == b.contents || same_meaning(a.language(), &a.contents, &b.contents)
 }
 
-fn parsed(matchers: &[String]) -> BTreeSet<String> {
+pub(super) fn parsed(matchers: &[String]) -> BTreeSet<String> {
     matchers
         .iter()
         .map(|text| text.parse::<Matcher>().map_or_else(|_| text.clone(), |matcher| matcher.to_string()))

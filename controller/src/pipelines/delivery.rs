@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     delivery::{Census, Shown},
+    fleet::Role,
     interned::Text,
     reason::Reason,
 };
@@ -22,7 +23,11 @@ pub(super) fn of(
 ) -> Option<Shown> {
     let ids: Vec<Text> = match object.mode {
         Mode::ReadOnly => vec![object.status.id.as_str().into()],
-        _ => ownership.owned_by(object).iter().map(|pipeline| pipeline.id.clone()).collect(),
+        _ => {
+            // A trial stands beside the pipeline, on the same collectors.
+            let running = ownership.owned_by(object).into_iter().filter(|pipeline| pipeline.role() != Role::Trial);
+            running.map(|pipeline| pipeline.id.clone()).collect()
+        }
     };
     // A list that lacks a pipeline is no reason to take its figures away.
     if ids.is_empty() && (object.status.id.is_empty() || object.stored_reason() == Reason::Conflict) {
@@ -30,7 +35,8 @@ pub(super) fn of(
     }
     match census {
         Ok(census) => {
-            let counted = census.sum(&ids).map(|figures| Shown::counted(&figures, census.blind_spot.as_deref(), now));
+            let counted =
+                census.sum(&ids).map(|figures| Shown::counted(&figures, before, census.blind_spot.as_deref(), now));
             counted.or_else(|| before.cloned())
         }
         Err(why) => Some(Shown::uncounted(before, why, now)),

@@ -9,7 +9,13 @@ use super::{
     object::{Mode, PipelineObject},
     ownership::Ownership,
 };
-use crate::{delivery::Shown, interned::Text, reason::Reason, reconcile::Attempts};
+use crate::{
+    delivery::{Confirmation, HealthCount, HealthRequest, Shown, Urgency},
+    fleet::RemotePipeline,
+    interned::Text,
+    reason::Reason,
+    reconcile::Attempts,
+};
 
 #[derive(Debug, Default)]
 pub(super) struct History {
@@ -21,6 +27,8 @@ pub(super) struct History {
     pub(super) unsure_since: Option<Instant>,
     /// What its status is to say of its delivery.
     pub(super) delivery: Option<Shown>,
+    /// The wait for its collectors to report on the present generation.
+    confirmation: Option<Confirmation>,
     /// The IDs of its pipelines. One stays until Fleet says that it is gone, or shows that it is another's.
     pipelines: BTreeSet<Text>,
 }
@@ -37,6 +45,26 @@ impl History {
             history.attempts.fail(1, Some(Reason::ValidationError.stalled(message)), None);
         }
         history
+    }
+
+    /// The count that `Delivered` waits for, if any. `stored` is the pipeline that Fleet has for this generation.
+    pub(super) fn delivery_request(
+        &mut self,
+        generation: i64,
+        stored: Option<&RemotePipeline>,
+        now: Instant,
+    ) -> Option<(HealthRequest, Urgency)> {
+        self.confirmation.take_if(|confirmation| confirmation.generation() != generation);
+        let is_awaited = self.delivery.as_ref().is_some_and(|shown| shown.awaits_reports(generation));
+        let stored = stored.filter(|_| is_awaited)?;
+        Some(self.confirmation.get_or_insert_with(|| Confirmation::new(generation, stored, now)).request())
+    }
+
+    pub(super) fn handle_count(&mut self, count: Result<HealthCount, String>, now: Instant) {
+        let confirmed = self.confirmation.as_mut().and_then(|confirmation| confirmation.handle_count(count, now));
+        if let (Some(confirmed), Some(shown)) = (confirmed, &mut self.delivery) {
+            shown.confirm(confirmed);
+        }
     }
 
     /// Brings the IDs up to date with what Fleet is known to have.

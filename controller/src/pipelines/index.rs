@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::Bound,
     sync::Arc,
 };
 
@@ -9,7 +10,7 @@ use fleet_shared::watch::Key;
 
 use super::object::{Objects, PipelineObject};
 use crate::{
-    fleet::{Mark, RemotePipeline, snapshot::Items},
+    fleet::{RemotePipeline, snapshot::Items},
     interned::Text,
 };
 
@@ -111,6 +112,13 @@ impl Index {
         self.pipelines.get(self.by_name.get(name)?)
     }
 
+    /// The pipelines whose names start with `prefix`.
+    pub(super) fn named_like(&self, prefix: &str) -> Vec<&Arc<RemotePipeline>> {
+        let from_there = self.by_name.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        let ids = from_there.take_while(|(name, _)| name.starts_with(prefix)).map(|(_, id)| id);
+        ids.filter_map(|id| self.pipelines.get(id)).collect()
+    }
+
     pub(super) fn wanting(&self, name: &str) -> impl Iterator<Item = &Key> + use<'_> {
         self.by_wanted_name.get(name)
     }
@@ -124,14 +132,6 @@ impl Index {
         let mut ids: BTreeSet<&str> = self.by_stamp.get(&object.meta.key).map(|id| &**id).collect();
         ids.insert(&object.status.id);
         ids.into_iter().filter_map(|id| self.pipelines.get(id)).collect()
-    }
-
-    /// The candidates that a rollout has marked. There are none if the spec itself names a mark.
-    pub(super) fn marked(&self, object: &PipelineObject) -> Vec<(Mark, &Arc<RemotePipeline>)> {
-        if object.wanted.mark().is_some() {
-            return Vec::new();
-        }
-        self.candidates(object).into_iter().filter_map(|pipeline| Some((pipeline.mark()?, pipeline))).collect()
     }
 
     /// The objects whose verdicts can depend on the pipeline with this ID.

@@ -4,6 +4,7 @@
 
 mod assess;
 mod calls;
+mod canary;
 pub mod compare;
 mod contents;
 mod core;
@@ -17,21 +18,20 @@ pub mod plan;
 mod readings;
 mod reporting;
 mod request;
-mod rollout;
+mod rollout_config;
 mod start;
 mod status;
 mod task;
-mod wish;
 
+#[cfg(test)]
+pub(crate) use canary::{FleetCall, Reply};
 pub(crate) use contents::meaning;
 pub(crate) use core::Settings;
 pub use performer::run;
 pub(crate) use performer::{Helpers, run_with};
-#[cfg(test)]
-pub(crate) use rollout::{Ask, Reply};
 pub(crate) use {
+    canary::{Done as RolloutDone, Preview, Task as RolloutTask},
     core::Pipelines,
     request::{Answered, Call, Request},
-    rollout::{Done as RolloutDone, Task as RolloutTask},
     task::{Done, Task},
 };

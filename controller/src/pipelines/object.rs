@@ -9,7 +9,7 @@ use fleet_shared::{
 };
 
 use super::contents::meaning;
-pub use super::{contents::Fingerprint, wish::RolloutWish};
+pub use super::{contents::Fingerprint, rollout_config::RolloutConfig};
 use crate::{
     cluster::{Document, Meta, Object, Unreadable},
     fleet::{Reads, RemotePipeline, RemoteSource, Role, digest, snapshot::Items},
@@ -62,7 +62,7 @@ pub struct PipelineObject {
     /// Stands in for the contents of `wanted`, if they were too large to keep.
     pub fingerprint: Option<Fingerprint>,
     /// How its changes are to be rolled out, if at all.
-    pub rollout: Option<Box<RolloutWish>>,
+    pub rollout: Option<Box<RolloutConfig>>,
     pub(crate) reads: Option<Reads>,
 }
 
@@ -93,7 +93,7 @@ impl PipelineObject {
         };
         let digest = spec_digest(&wanted);
         Some(Self {
-            rollout: spec.rollout.map(|rollout| Box::new(RolloutWish::new(rollout, &digest, &annotations))),
+            rollout: spec.rollout.map(|rollout| Box::new(RolloutConfig::new(rollout, &digest, &annotations))),
             reads: Reads::of(&wanted),
             meta,
             mode,
@@ -159,7 +159,7 @@ impl PipelineObject {
     }
 
     /// The digest of what it wants rolled out; empty without `spec.rollout`.
-    pub(super) fn attempt(&self) -> &str {
+    pub(crate) fn attempt(&self) -> &str {
         self.rollout.as_ref().map_or("", |rollout| &rollout.attempt)
     }
 

@@ -9,10 +9,10 @@ use tokio::{
 };
 
 use super::{
+    canary,
     core::{Pipelines, Settings},
     object::PipelineObject,
     request::{Answer, Answered, Call},
-    rollout,
     task::{Done, Task},
 };
 use crate::{
@@ -54,7 +54,7 @@ pub(crate) async fn run_with(
     let caller = Caller {
         cluster: context.cluster.clone(),
         fleet: context.fleet.clone(),
-        rollouts: rollout::Worker::new(&context, helpers.checker),
+        rollouts: canary::Executor::new(&context, helpers.checker),
         censuses: helpers.censuses,
         readers: helpers.readers,
         consent: helpers.consent,
@@ -66,7 +66,7 @@ pub(crate) async fn run_with(
 struct Caller {
     cluster: Cluster,
     fleet: Fleet,
-    rollouts: rollout::Worker,
+    rollouts: canary::Executor,
     censuses: mpsc::Receiver<Result<Census, String>>,
     readers: watch::Sender<Readers>,
     consent: watch::Receiver<Consent>,
@@ -84,9 +84,13 @@ impl Performer<Pipelines> for Caller {
                     Done::Call(Box::new(Answered { call: *call, answer }))
                 });
             }
+            Task::Health(turn, filter, token) => {
+                let fleet = self.fleet.clone();
+                self.running.spawn(async move { Done::Health(fleet.list_health(turn, &filter, &token).await) });
+            }
             Task::Readers(readers) => _ = self.readers.send_replace(readers),
             Task::Rollout(task) => {
-                let work = self.rollouts.clone().perform(task);
+                let work = self.rollouts.clone().execute(task);
                 self.running.spawn(async { Done::Rollout(work.await) });
             }
         }

@@ -80,7 +80,9 @@ fn of_status<'a>(
     count: Option<Count>,
 ) -> Option<Due<'a>> {
     let write = Write::status_if_changed(stored, next)?;
-    let failing = |status| conditions::find(status, DELIVERED).filter(|delivered| delivered.status == "False");
+    let failing = |status| {
+        conditions::find(status, DELIVERED).filter(|delivered| delivered.reason.as_str() == Reason::LoadFailed)
+    };
     let new_failure = failing(&next.conditions).filter(|_| failing(&stored.conditions).is_none());
     let mut notices = Vec::from_iter(new_failure.map(|failure| Notice::warning(Reason::LoadFailed, &failure.message)));
     let unmet = |status| conditions::find(status, DEPENDENCIES_MET).filter(|met| met.status == "False");

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::{
+    canary::{Start, has_remains},
     compare::{call_for_rollout, differences},
     object::PipelineObject,
     ownership::Ownership,
     plan::Step,
-    rollout::Start,
 };
+use crate::fleet::RemotePipeline;
 
 /// What takes the place of a step that would change what collectors run.
 pub(super) enum Instead {
@@ -18,6 +19,15 @@ pub(super) enum Instead {
 }
 
 pub(super) fn instead_of(step: &Step, object: &PipelineObject, ownership: Ownership<'_>) -> Option<Instead> {
+    let key = &object.meta.key;
+    let is_ours = |basis: &RemotePipeline| basis.is_stamped_for(&ownership.options.cluster_id, key);
+    // What a lost cluster's rollout has left is cleared away in order, once the pipeline has our stamp.
+    if let Step::Update(basis, _) = step
+        && !is_ours(basis)
+        && has_remains(basis, ownership.index)
+    {
+        return Some(Instead::Prepare(Step::HandOver(Arc::clone(basis), key.clone())));
+    }
     object.rollout.as_ref()?;
     let basis = match step {
         Step::Create(None) => return Some(Instead::Start(Start::Change(None))),
@@ -27,25 +37,10 @@ pub(super) fn instead_of(step: &Step, object: &PipelineObject, ownership: Owners
     if !call_for_rollout(&differences(object, basis)) {
         return None;
     }
-    let key = &object.meta.key;
     let leftover = ownership.owned_by(object).into_iter().find(|owned| owned.id != basis.id);
     Some(match leftover {
-        _ if !basis.is_stamped_for(&ownership.options.cluster_id, key) => {
-            Instead::Prepare(Step::HandOver(Arc::clone(basis), key.clone()))
-        }
+        _ if !is_ours(basis) => Instead::Prepare(Step::HandOver(Arc::clone(basis), key.clone())),
         Some(leftover) => Instead::Prepare(Step::Delete(Arc::clone(leftover))),
         None => Instead::Start(Start::Change(Some(Arc::clone(basis)))),
     })
-}
-
-/// What Fleet has of a rollout of this object. Writing over it in the usual way could give a collector both versions.
-pub(super) fn remains(object: &PipelineObject, ownership: Ownership<'_>) -> Option<Start> {
-    let mut own = ownership.index.marked(object);
-    own.retain(|(_, pipeline)| ownership.holder(pipeline).is_some_and(|holder| holder.meta.key == object.meta.key));
-    if let Some((mark, stable)) = own.iter().find(|(_, pipeline)| !pipeline.is_canary()) {
-        return Some(Start::Remains(mark.clone(), Some(Arc::clone(stable))));
-    }
-    let (mark, _) = own.first()?;
-    let canary_name = mark.canary_name(&object.wanted.name);
-    own.iter().any(|(_, canary)| canary.name == canary_name).then(|| Start::Remains(mark.clone(), None))
 }

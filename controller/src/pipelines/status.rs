@@ -43,11 +43,11 @@ pub(super) fn next(
     let conditions = Conditions::after(&object.status.conditions, object.meta.generation, now);
     let mut conditions = summarise(conditions, outcome.map(|_| (reason.name(), message)));
     if let Some(delivery) = beside.delivery {
-        conditions = delivery.add_to(conditions);
+        conditions = delivery.add_to(conditions, outcome.is_ok().then_some(object.meta.generation));
     }
     let status = PipelineStatus {
         conditions: conditions.build(),
-        delivery: beside.delivery.and_then(Shown::figures).cloned(),
+        delivery: beside.delivery.and_then(|shown| shown.status(object.meta.generation)),
         rollout: beside.rollout,
         observed_generation: object.meta.generation,
         last_handled_reconcile_at: object.meta.request.to_string(),

@@ -1,24 +1,27 @@
 //! The I/O that the Pipelines' core asks for, and how it went.
 
 use super::{
+    canary,
     request::{Answered, Call},
-    rollout,
 };
 use crate::{
     delivery::Census,
-    fleet::{Consent, Readers, budget::Turn},
+    fleet::{Consent, Filter, FleetError, Page, Readers, budget::Turn},
 };
 
 pub(crate) enum Task {
     Call(Turn, Box<Call>),
-    Rollout(rollout::Task),
+    Rollout(canary::Task),
+    /// Read the page of collectors' state with this token.
+    Health(Turn, Filter, String),
     /// Tell the attributes' core.
     Readers(Readers),
 }
 
 pub(crate) enum Done {
     Call(Box<Answered>),
-    Rollout(rollout::Done),
+    Rollout(canary::Done),
+    Health(Result<Page, FleetError>),
     /// It comes unasked, once each resync. The error says why there is none.
     Counted(Box<Result<Census, String>>),
     Consent(Consent),

@@ -21,7 +21,7 @@ pub(crate) struct FleetCopy {
 
 /// Fleet's pipelines as they would be without the rollouts that are under way.
 pub(crate) fn without_rollouts(mut pipelines: Items<RemotePipeline>) -> Items<RemotePipeline> {
-    pipelines.retain(|_, pipeline| !pipeline.is_canary());
+    pipelines.retain(|_, pipeline| !pipeline.is_temporary());
     for pipeline in pipelines.values_mut().filter(|pipeline| pipeline.mark().is_some()) {
         *pipeline = Arc::new(pipeline.without_mark());
     }

@@ -183,7 +183,7 @@ impl Rehearsal {
                 pipelines::Task::Rollout(RolloutTask::Load) => {
                     pipelines::Done::Rollout(RolloutDone::Loaded(Ok(Vec::new())))
                 }
-                pipelines::Task::Rollout(_) => continue,
+                pipelines::Task::Rollout(_) | pipelines::Task::Health(..) => continue,
                 pipelines::Task::Readers(readers) => {
                     self.complete(attributes::Done::Readers(readers));
                     continue;

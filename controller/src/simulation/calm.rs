@@ -13,7 +13,7 @@ use super::{
 use crate::controls::WAVE;
 
 /// Longer than any back-off or rollout, and far shorter than the longest time between lists.
-const PATIENCE: Duration = Duration::from_secs(600);
+const PATIENCE: Duration = Duration::from_secs(1200);
 const LOOK_EVERY: Duration = Duration::from_secs(4);
 /// For the last writes, and for a controller that is down.
 const GRACE: Duration = Duration::from_secs(12);

@@ -159,6 +159,7 @@ impl World {
                                 now,
                             );
                         }),
+                        Task::Health(_, filter, token) => self.read_health(filter, token),
                         Task::Rollout(task) => self.perform_for_rollout(task),
                     }
                 }

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use jiff::SignedDuration;
 use tokio::time::Instant;
 
 use super::step::{Failure, Name, REFUSED};
@@ -18,6 +19,9 @@ use crate::{
 
 /// Within what the controller allows for.
 const LIST_LAG: Duration = Duration::from_millis(1500);
+
+/// Fleet's clock is not ours.
+pub(super) const CLOCK_OFFSET: SignedDuration = SignedDuration::from_hours(-3);
 
 pub(super) type Answer<T> = Result<T, FleetError>;
 
@@ -68,6 +72,8 @@ pub(super) struct Fleet {
     /// Whether the failure spares lists and reads.
     spares_reads: bool,
     pub(super) jammed: Option<Name>,
+    /// The most pipelines that it takes.
+    pub(super) quota: Option<usize>,
     /// For pipelines, and for collectors.
     pub(super) bad_lists: [BadLists; 2],
     last_id: u32,
@@ -166,7 +172,7 @@ impl Fleet {
         }
         pipeline.contents = formatted(&pipeline.contents).as_str().into();
         pipeline.digest = Default::default();
-        pipeline.updated_at = Some(now.wall);
+        pipeline.updated_at = Some(now.wall + CLOCK_OFFSET);
         self.change(now).pipelines.insert(pipeline.name.clone(), pipeline.clone());
         pipeline
     }
@@ -179,8 +185,11 @@ impl Fleet {
                 let id = self.stack.pipelines.get(name).map(|found| found.id.clone());
                 Ok(id.map(|id| RemotePipeline { id, ..Default::default() }))
             }
-            Create(sent) | Update(sent) if sent.contents.starts_with(REFUSED) => Err(error(400, "invalid_argument")),
+            Create(sent) | Update(sent) if sent.contents.contains(REFUSED) => Err(error(400, "invalid_argument")),
             Create(sent) if self.stack.pipelines.contains_key(&sent.name) => Err(error(409, "already_exists")),
+            Create(_) if self.quota.is_some_and(|quota| self.stack.pipelines.len() >= quota) => {
+                Err(FleetError::of_answer(429, r#"{"code": "resource_exhausted", "message": "quota reached"}"#, ""))
+            }
             Create(sent) => Ok(Some(self.put(sent.clone(), now))),
             Update(sent) => match self.pipeline(&sent.id) {
                 None => Ok(None),

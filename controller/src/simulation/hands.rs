@@ -14,7 +14,7 @@ impl World {
     fn touch_pipeline(&mut self, name: Name) -> Option<RemotePipeline> {
         let pipeline = self.fleet.stack().pipelines.get(name)?.clone();
         self.ledger.touched.insert(name);
-        self.judge.touch(name);
+        self.oracle.touch(name);
         self.ledger.needs_list = true;
         self.ledger.has_cause |= !self.setup.reports_drift;
         Some(pipeline)

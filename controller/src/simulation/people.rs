@@ -42,9 +42,9 @@ impl World {
     pub(super) fn take(&mut self, step: Step) {
         self.note(format!("{step:?}"));
         let switches = matches!(step, Step::Apply(_, Spec::Collector(Collector { enabled: Some(_), .. })));
-        self.judge.have_collectors_changed |=
+        self.oracle.have_collectors_changed |=
             switches || matches!(step, Step::Register(..) | Step::Leave(_) | Step::SwitchOff(_));
-        self.judge.follow(self.fleet.stack());
+        self.oracle.follow(self.fleet.stack());
         self.begin(step);
         self.follow_wishes();
         let moment = TICK * self.random.u32(..30);

@@ -12,7 +12,7 @@ use super::{
     fleet::Fleet,
     ledger::Ledger,
     process::Process,
-    rollouts::{Agents, Judge},
+    rollouts::{Agents, Oracle},
     step::Name,
 };
 use crate::{clock::Now, settings::Options};
@@ -66,7 +66,7 @@ pub(super) struct World {
     pub(super) cluster: Cluster,
     pub(super) fleet: Fleet,
     pub(super) agents: Agents,
-    pub(super) judge: Judge,
+    pub(super) oracle: Oracle,
     pub(super) source: Source,
     pub(super) faults: Faults,
     pub(super) process: Option<Process>,
@@ -96,7 +96,7 @@ impl World {
             cluster: Cluster::default(),
             fleet,
             agents: Agents::default(),
-            judge: Judge::default(),
+            oracle: Oracle::default(),
             source: Source { racks: BTreeMap::new(), due: Timestamp::UNIX_EPOCH },
             faults: Faults::default(),
             process: None,

@@ -1,14 +1,16 @@
 //! Asks Prometheus the questions that decide on a step of a rollout.
 
-use std::{fmt::Write, time::Duration};
+use std::time::Duration;
 
 use fleet_shared::{
     addresses::source_url,
+    promql::{self, Test},
     resources::{PrometheusCheck, RolloutCheck},
+    text::clip,
 };
 use k8s_openapi::api::core::v1;
 use kube::Api;
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
@@ -18,11 +20,20 @@ use super::{
 };
 use crate::{cluster::has_code, interned::Text};
 
+const LONGEST_ERROR: usize = 200;
+
+/// What a query's variables stand for.
+#[derive(Clone, Debug)]
+pub(crate) struct CheckVariables {
+    pub(crate) canaries: Vec<Text>,
+    pub(crate) pipeline: String,
+}
+
 /// What the checks of a step have come to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Checked {
     Passed,
-    /// The check of this name had no result.
+    /// Which one has failed, and how.
     Failed(String),
     /// Why one could not be asked.
     Unknown(String),
@@ -36,17 +47,76 @@ pub(crate) struct Checker {
     pub(super) timeout: Duration,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Answer {
     status: String,
     data: Data,
+    error: String,
+    warnings: Vec<String>,
+    /// VictoriaMetrics says so here, where Thanos and Mimir warn.
+    is_partial: bool,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Data {
     result_type: String,
-    result: Vec<IgnoredAny>,
+    result: Vec<Item>,
+}
+
+/// A series, or a part of a scalar.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Item {
+    Instant { value: (IgnoredAny, String) },
+    Range { values: Vec<(IgnoredAny, String)> },
+    Other(IgnoredAny),
+}
+
+impl Item {
+    fn last_value(&self) -> Option<f64> {
+        let (_, text) = match self {
+            Self::Instant { value } => value,
+            Self::Range { values } => values.last()?,
+            Self::Other(_) => return None,
+        };
+        text.parse().ok()
+    }
+}
+
+/// How a check has failed, if it has. The error says why that is not known.
+fn judge(status: StatusCode, body: &[u8], test: Test) -> Result<Option<&'static str>, String> {
+    let answer: Answer = serde_json::from_slice(body).unwrap_or_default();
+    match answer.status.as_str() {
+        "success" if status.is_success() => {}
+        "error" => {
+            return Err(format!(
+                "Prometheus answered HTTP {}: {}",
+                status.as_u16(),
+                clip(&answer.error, LONGEST_ERROR)
+            ));
+        }
+        _ if status.is_success() => return Err("the answer is not that of Prometheus".into()),
+        _ => return Err(format!("the server answered HTTP {}", status.as_u16())),
+    }
+    // PromQL's own notes are about the query, and not about missing data.
+    if let Some(warning) = answer.warnings.iter().find(|warning| !warning.starts_with("PromQL ")) {
+        return Err(format!("the answer may be partial: {}", clip(warning, LONGEST_ERROR)));
+    }
+    if answer.is_partial {
+        return Err("the answer is partial".into());
+    }
+    if !["vector", "matrix"].contains(&answer.data.result_type.as_str()) {
+        return Err("the query gives no series, so it could never fail".into());
+    }
+    let mut values = answer.data.result.iter().filter_map(Item::last_value);
+    Ok(match test {
+        _ if answer.data.result.is_empty() => Some("had no result"),
+        _ if values.clone().any(f64::is_nan) => Some("gave NaN"),
+        Test::Truth if values.any(|value| value == 0.0) => Some("gave 0 for a comparison with bool"),
+        _ => None,
+    })
 }
 
 impl Checker {
@@ -56,27 +126,32 @@ impl Checker {
     }
 
     /// One check that fails decides, even if another cannot be asked.
-    pub(crate) async fn run(&self, namespace: &str, checks: &[RolloutCheck], canaries: &[Text]) -> Checked {
+    pub(crate) async fn run(&self, namespace: &str, checks: &[RolloutCheck], variables: &CheckVariables) -> Checked {
         let mut outcome = Checked::Passed;
         for check in checks {
-            let asked = tokio::time::timeout(self.timeout, self.has_result(namespace, &check.prometheus, canaries));
+            let asked = tokio::time::timeout(self.timeout, self.ask(namespace, &check.prometheus, variables));
             match asked.await.unwrap_or_else(|_| Err(format!("no answer came within {:?}", self.timeout))) {
-                Ok(true) => {}
-                Ok(false) => return Checked::Failed(check.name.clone()),
+                Ok(None) => {}
+                Ok(Some(how)) => return Checked::Failed(format!("the check {} {how}", check.name)),
                 Err(why) => outcome = Checked::Unknown(format!("the check {} cannot be asked: {why}", check.name)),
             }
         }
         outcome
     }
 
-    async fn has_result(&self, namespace: &str, check: &PrometheusCheck, canaries: &[Text]) -> Result<bool, String> {
+    async fn ask(
+        &self,
+        namespace: &str,
+        check: &PrometheusCheck,
+        variables: &CheckVariables,
+    ) -> Result<Option<&'static str>, String> {
         let secret = match &check.secret_ref {
             Some(reference) => self.secret(namespace, &reference.name).await?,
             None => Secret::default(),
         };
         let mut url = source_url(&check.url)?;
         url.set_path(&format!("{}/api/v1/query", url.path().trim_end_matches('/')));
-        let query = check.query.replace("$canaries", &alternatives(canaries));
+        let query = promql::fill_in(&check.query, variables.canaries.iter().map(|id| &**id), &variables.pipeline);
         // Thousands of IDs would not fit in a URL.
         let form = url::form_urlencoded::Serializer::new(String::new()).append_pair("query", &query).finish();
 
@@ -88,13 +163,8 @@ impl Checker {
             secret: &secret,
             guard: &self.guard,
         };
-        let body = request::fetch(request).await?.body;
-        let answer = serde_json::from_slice::<Answer>(&body).ok().filter(|answer| answer.status == "success");
-        let data = answer.ok_or("the answer is not that of Prometheus")?.data;
-        if !["vector", "matrix"].contains(&data.result_type.as_str()) {
-            return Err("the query gives no series, so it could never fail".into());
-        }
-        Ok(!data.result.is_empty())
+        let reply = request::fetch_any(request).await?;
+        judge(reply.status, &reply.body, promql::test_of(&check.query))
     }
 
     async fn secret(&self, namespace: &str, name: &str) -> Result<Secret, String> {
@@ -109,27 +179,52 @@ impl Checker {
     }
 }
 
-/// A regular expression for exactly these IDs, as it is written between PromQL's quotes. It has no quote of any kind.
-fn alternatives(ids: &[Text]) -> String {
-    let escaped = |id: &Text| {
-        let mut text = String::new();
-        for letter in id.chars() {
-            match letter {
-                'a'..='z' | 'A'..='Z' | '0'..='9' | '_' | '-' => text.push(letter),
-                _ => _ = write!(text, r"\\x{{{:x}}}", u32::from(letter)),
-            }
-        }
-        text
-    };
-    format!("(?:{})", ids.iter().map(escaped).collect::<Vec<_>>().join("|"))
-}
-
 #[cfg(test)]
 mod tests {
-    #[test]
-    fn an_id_can_end_neither_the_string_nor_its_alternative() {
-        let ids = ["a.b-1".into(), "\"}|.*`é".into()];
+    use serde_json::{Value, json};
 
-        assert_eq!(super::alternatives(&ids), r"(?:a\\x{2e}b-1|\\x{22}\\x{7d}\\x{7c}\\x{2e}\\x{2a}\\x{60}\\x{e9})");
+    use super::*;
+
+    fn answer(values: &[&str], beside: Value) -> Value {
+        let series: Vec<Value> = values.iter().map(|value| json!({"metric": {}, "value": [1, value]})).collect();
+        let mut answer = json!({"status": "success", "data": {"resultType": "vector", "result": series}});
+        json_patch::merge(&mut answer, &beside);
+        answer
+    }
+
+    #[test]
+    fn a_check_passes_only_on_a_whole_answer_with_a_true_value() {
+        let plain = |values| answer(values, json!({}));
+        let warned = |warning: &str| json!({"warnings": [warning]});
+        let range = json!({"data": {"resultType": "matrix", "result": [{"values": [[1, "1"], [2, "NaN"]]}]}});
+        let cases = [
+            (200, plain(&["0"]), Test::Filter, "Ok(None)"),
+            (200, plain(&[]), Test::Filter, "Ok(Some(\"had no result"),
+            (200, plain(&["1", "NaN"]), Test::None, "Ok(Some(\"gave NaN"),
+            (200, answer(&[], range), Test::Filter, "Ok(Some(\"gave NaN"),
+            (200, plain(&["1"]), Test::Truth, "Ok(None)"),
+            (200, plain(&["1", "0"]), Test::Truth, "Ok(Some(\"gave 0"),
+            (200, answer(&["0"], warned("store 2: refused")), Test::Filter, "Err(\"the answer may be partial: store 2"),
+            (200, answer(&[], json!({"isPartial": true})), Test::Filter, "Err(\"the answer is partial"),
+            (200, answer(&["1"], warned("PromQL info: metric might not be a counter")), Test::Filter, "Ok(None)"),
+            (
+                200,
+                answer(&[], json!({"data": {"resultType": "scalar", "result": [1, "1"]}})),
+                Test::None,
+                "Err(\"the query",
+            ),
+            (
+                400,
+                json!({"status": "error", "error": "1:4: parse"}),
+                Test::None,
+                "Err(\"Prometheus answered HTTP 400: 1:4",
+            ),
+            (403, json!({"error": "not for us to show"}), Test::None, "Err(\"the server answered HTTP 403\")"),
+        ];
+        for (status, body, test, expected) in cases {
+            let verdict = judge(StatusCode::from_u16(status).unwrap(), body.to_string().as_bytes(), test);
+
+            assert!(format!("{verdict:?}").starts_with(expected), "{body}: {verdict:?}");
+        }
     }
 }

@@ -13,7 +13,7 @@ mod request;
 mod secret;
 mod sql;
 
-pub(crate) use checks::{Checked, Checker};
+pub(crate) use checks::{CheckVariables, Checked, Checker};
 pub use fetcher::{SourceFlags, Sources};
 pub use mapping::{Harvest, Record, Records};
 pub use poller::{Fetched, Poller, Resume};

@@ -36,7 +36,7 @@ pub(super) struct Request<'a> {
     pub(super) guard: &'a Guard,
 }
 
-/// A good answer.
+/// An answer.
 pub(super) struct Reply {
     /// Where it came from, after any redirects.
     pub(super) url: Url,
@@ -51,10 +51,19 @@ pub(super) async fn within<T>(limit: Duration, work: impl Future<Output = Result
 }
 
 pub(super) async fn fetch(request: Request<'_>) -> Result<Reply, String> {
-    let mut response = follow(request).await?;
+    let response = follow(request).await?;
     if !response.status().is_success() {
         return Err(format!("the source answered HTTP {}", response.status().as_u16()));
     }
+    read(response).await
+}
+
+/// The same, where the body of a refusal is wanted too.
+pub(super) async fn fetch_any(request: Request<'_>) -> Result<Reply, String> {
+    read(follow(request).await?).await
+}
+
+async fn read(mut response: Response) -> Result<Reply, String> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(|_| "the source's answer was cut short")? {
         if body.len() + chunk.len() > MAX_BYTES {

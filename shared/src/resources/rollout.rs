@@ -18,7 +18,7 @@ pub struct RolloutSpec {
     #[schemars(length(max = 40))]
     #[serde(default = "fifteen_minutes")]
     pub deadline: String,
-    /// Queries that must each return a result at the end of every step.
+    /// Queries that must each return a result at the end of every step, and after the promotion.
     #[schemars(length(max = 10))]
     #[serde(default, skip_serializing_if = "is_default")]
     pub checks: Vec<RolloutCheck>,
@@ -32,14 +32,14 @@ fn fifteen_minutes() -> String {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutStep {
-    /// The share of the collectors that either version reaches, and that this step's matchers select.
+    /// The share of the collectors that the new version reaches, and that this step's matchers select.
     #[schemars(range(min = 1, max = 100))]
     pub percent: i32,
     /// Narrows the collectors that this step draws from, as in region="eu".
     #[schemars(length(max = 20), inner(length(min = 1, max = 200)))]
     #[serde(default, skip_serializing_if = "is_default")]
     pub matchers: Vec<String>,
-    /// The least time that the step lasts, from the move of its canaries.
+    /// The least time that the step lasts, from when its canaries have loaded the new version.
     #[schemars(length(max = 40))]
     #[serde(default, skip_serializing_if = "is_default")]
     pub hold: String,
@@ -69,7 +69,7 @@ pub struct PrometheusCheck {
     /// A Secret in this namespace with bearer-token, or username and password, and optionally ca.crt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<CheckSecret>,
-    /// PromQL. Between double quotes, $canaries becomes a regular expression for the canaries' IDs.
+    /// PromQL. Between double quotes, $canaries becomes a regular expression for the canaries' IDs, and $pipeline the pipeline's name in Fleet. $canary_count becomes their number.
     #[schemars(length(min = 1, max = 8192))]
     pub query: String,
 }
@@ -87,10 +87,13 @@ pub struct CheckSecret {
 pub struct RolloutStatus {
     /// What it is doing.
     pub phase: RolloutPhase,
+    /// What its canaries are given, while it is Progressing or AwaitingApproval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<RolloutStage>,
     /// The present step, or the one that was rolled back, counted from 1.
     #[serde(default, skip_serializing_if = "is_default")]
     pub step: i32,
-    /// How many collectors are marked.
+    /// How many collectors are given that.
     #[serde(default)]
     pub canaries: i32,
     /// How many of them have loaded their configuration since.
@@ -102,6 +105,18 @@ pub struct RolloutStatus {
     /// The remote attribute that marks the canaries.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mark: String,
+    /// The parts of the change that no canary runs, each with the reason. They arrive with the promotion.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deferred: Vec<String>,
+}
+
+/// What a rollout gives its canaries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RolloutStage {
+    /// An inert copy of the new version, which proves that it loads.
+    Trial,
+    /// The new version, with real data.
+    Canaries,
 }
 
 /// What a rollout is doing.
@@ -130,6 +145,9 @@ pub struct DeliveryStatus {
     /// How many of them failed to load their configuration, of which this pipeline is one part. Absent if not known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failing: Option<i32>,
+    /// How many checked in after this generation was stored, and did not say whether they have loaded it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unknown: i32,
     /// The commonest errors.
     #[serde(default, skip_serializing_if = "is_default")]
     pub errors: Vec<LoadError>,

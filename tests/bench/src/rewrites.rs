@@ -21,7 +21,7 @@ const SERVICES: [&str; 3] = ["livedebugging", "logging", "tracing"];
 
 /// How one case has gone.
 enum Verdict {
-    /// It does not load by itself.
+    /// It does not run by itself.
     Skipped,
     /// With the switches to and from it, if it is a change.
     Loaded(Vec<rewrite::Switch>),
@@ -67,7 +67,7 @@ fn without_services(contents: &str) -> String {
 
 async fn judge(program: &Path, name: &str, cases: &BTreeMap<String, String>) -> Verdict {
     let contents = &cases[name];
-    if Collector::start(program).await.load(contents, None, "none").await.is_err() {
+    if !runs(program, contents).await {
         return Verdict::Skipped;
     }
     let original = name.split_once('/').and_then(|(original, _)| cases.get(original));
@@ -82,6 +82,14 @@ async fn judge(program: &Path, name: &str, cases: &BTreeMap<String, String>) -> 
         }
     }
     Verdict::Loaded(switches)
+}
+
+/// A few cases load, and crash Alloy a moment later.
+async fn runs(program: &Path, contents: &str) -> bool {
+    let mut collector = Collector::start(program).await;
+    let has_loaded = collector.load(contents, None, "none").await.is_ok();
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    has_loaded && !collector.alloy.process.has_exited()
 }
 
 /// The whole trial of a file, beside the file itself and its ports.
@@ -112,7 +120,7 @@ fn report(file: &Path, verdicts: &[(&String, Verdict)]) -> bool {
     let mut switches = Vec::new();
     for (name, verdict) in verdicts {
         match verdict {
-            Verdict::Skipped => eprintln!("{name} does not load by itself"),
+            Verdict::Skipped => eprintln!("{name} does not run by itself"),
             Verdict::Loaded(found) => {
                 loaded += 1;
                 switches.extend(found);
@@ -129,7 +137,7 @@ fn report(file: &Path, verdicts: &[(&String, Verdict)]) -> bool {
     let whole = switches.iter().filter(|switch| switch.deferred.is_empty()).count();
     row(
         &file.file_name().unwrap_or_default().to_string_lossy(),
-        format!("{loaded} of the {} that load by themselves, of {}", loaded + failed, verdicts.len()),
+        format!("{loaded} of the {} that run by themselves, of {}", loaded + failed, verdicts.len()),
         format!("{whole} of {} edits switched in full", switches.len()),
     );
     failed == 0
@@ -193,7 +201,10 @@ impl Mocks {
         let replacements = [
             (r#""/((?:var|tmp|temp|etc|run|proc|sys|host|rootfs)\b)"#, format!("\"{folder}/$1")),
             (r#""unix://[^"]*""#, format!("\"unix://{folder}/socket\"")),
-            (r#""((?:https?|tcp|grpc|mongodb|postgresql|sqlserver)://(?:[^"/@]*@)?)[^"/?]+"#, format!("\"${{1}}127.0.0.1:{port}")),
+            (
+                r#""((?:https?|tcp|grpc|mongodb|postgresql|sqlserver)://(?:[^"/@]*@)?)[^"/?]+"#,
+                format!("\"${{1}}127.0.0.1:{port}"),
+            ),
             (r#"(["(])[A-Za-z][\w.-]*:\d+([")])"#, format!("${{1}}127.0.0.1:{port}$2")),
             (r#""0\.0\.0\.0"#, "\"127.0.0.1".to_owned()),
         ];

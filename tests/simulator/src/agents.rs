@@ -74,7 +74,8 @@ impl Agent {
     }
 
     fn fetch(&mut self, modules: &BTreeMap<&str, Module>, settings: &Settings) {
-        let find = |text: &Option<String>| text.clone().filter(|text| modules.values().any(|one| one.text.contains(text)));
+        let find =
+            |text: &Option<String>| text.clone().filter(|text| modules.values().any(|one| one.text.contains(text)));
         let fault = find(&settings.fails_on);
         self.bad_polls.extend(fault.is_some().then(Instant::now));
         self.is_silent = find(&settings.hangs_on).is_some();
@@ -133,7 +134,10 @@ impl Stack {
             }
             agent.report();
             let modules = served.to(collector).map(|pipeline| {
-                (pipeline.name.as_str(), Module { text: self.evaluated(pipeline, collector), is_trial: pipeline.is_trial() })
+                (
+                    pipeline.name.as_str(),
+                    Module { text: self.evaluated(pipeline, collector), is_trial: pipeline.is_trial() },
+                )
             });
             agent.fetch(&modules.collect(), &self.settings);
         }

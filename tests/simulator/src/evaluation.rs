@@ -23,7 +23,8 @@ impl Stack {
     /// A pipeline's contents, with the values that this collector picks.
     pub(crate) fn evaluated(&self, pipeline: &Pipeline, collector: &Collector) -> String {
         let choose = |pick: &Captures<'_>| {
-            let mark = collector.remote_attributes.get(&pick["mark"]).filter(|_| self.settings.injects_remote_attributes);
+            let mark =
+                collector.remote_attributes.get(&pick["mark"]).filter(|_| self.settings.injects_remote_attributes);
             let is_at_stage = mark.is_some_and(|value| value.split('-').next() == Some(&pick["stage"]));
             pick[if is_at_stage { "new" } else { "stable" }].to_owned()
         };

@@ -145,7 +145,8 @@ impl Stack {
         if self.settings.injects_remote_attributes {
             attributes.extend(collector.remote_attributes.clone());
         }
-        let fields: String = attributes.iter().map(|(key, value)| format!("{} = {}, ", json!(key), json!(value))).collect();
+        let fields: String =
+            attributes.iter().map(|(key, value)| format!("{} = {}, ", json!(key), json!(value))).collect();
         format!("{{{fields}}}")
     }
 }

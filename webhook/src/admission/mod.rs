@@ -114,7 +114,7 @@ fn judge_object(request: &Request, spec: &Spec, facts: &Facts, findings: &mut Fi
     };
     checks::check(request, spec, facts, findings);
     if let (Spec::Pipeline(pipeline), false) = (spec, mirror) {
-        rollout::check(pipeline, &contents, findings);
+        rollout::check(pipeline, findings);
     }
 
     let derive = |name: &str| match (name, &contents) {

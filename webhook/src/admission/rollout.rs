@@ -1,34 +1,19 @@
-//! Checks `spec.rollout`, and whether the pipeline can run under a second name, as its canary does.
+//! Checks `spec.rollout`, and the annotations that decide on a rollout.
 
 use fleet_shared::{
-    addresses,
+    addresses, promql,
     resources::{PipelineSpec, keys},
     rollout::Schedule,
     text::field_path,
 };
 
 use super::{Request, annotation};
-use crate::{
-    contents::{Contents, alloy},
-    findings::Findings,
-};
+use crate::findings::Findings;
 
 /// The stable version is kept in a ConfigMap, which holds 1 MiB.
 const MAX_BYTES: usize = 900 << 10;
 
-/// The components that keep their place in a log in their data folder, which has the pipeline's name in it.
-const KEEP_POSITIONS: [&str; 8] = [
-    "loki.source.file",
-    "loki.source.journal",
-    "loki.source.docker",
-    "loki.source.kubernetes",
-    "loki.source.kubernetes_events",
-    "loki.source.podlogs",
-    "loki.source.cloudflare",
-    "loki.source.windowsevent",
-];
-
-pub(super) fn check(pipeline: &PipelineSpec, contents: &Contents<'_>, findings: &mut Findings<'_>) {
+pub(super) fn check(pipeline: &PipelineSpec, findings: &mut Findings<'_>) {
     let Some(rollout) = &pipeline.rollout else { return };
     if let Err((field, why)) = Schedule::parse(rollout) {
         findings.report("rollout", format!("spec.rollout.{field}"), why);
@@ -49,29 +34,10 @@ pub(super) fn check(pipeline: &PipelineSpec, contents: &Contents<'_>, findings: 
             let why = format!("the host is {what}, which an administrator must allow with --source-allow-cidr");
             findings.report("source-address", format!("spec.rollout.checks[{place}].prometheus.url"), why);
         }
+        for doubt in promql::doubts(&check.prometheus.query) {
+            findings.report("rollout-check", format!("spec.rollout.checks[{place}].prometheus.query"), doubt);
+        }
     }
-    if let Contents::Alloy(body) = contents {
-        second_name(body, findings);
-    }
-}
-
-fn second_name(body: &[alloy::Statement<'_>], findings: &mut Findings<'_>) {
-    if alloy::blocks(body).any(|block| block.name == "export") {
-        let why = "other pipelines find exports by this one's name, which a canary does not have; \
-                   remove spec.rollout, or move the export blocks to a pipeline of their own";
-        findings.report("rollout-export", "spec.rollout", why);
-    }
-    if let Some(name) = reader_of_logs(body) {
-        let why =
-            format!("a canary runs under another name, so {name} starts there without positions and reads logs again");
-        findings.report("rollout-rereads", "spec.rollout", why);
-    }
-}
-
-fn reader_of_logs(body: &[alloy::Statement<'_>]) -> Option<&'static str> {
-    alloy::blocks(body).find_map(|block| {
-        KEEP_POSITIONS.into_iter().find(|name| block.name == *name).or_else(|| reader_of_logs(&block.body))
-    })
 }
 
 /// A decision that names no generation would silently do nothing.

@@ -246,15 +246,10 @@
     A duration, matcher, percentage or check of `spec.rollout` is not valid, or the Pipeline has no matcher or contents of
     over 900 KiB.
 
-- id: rollout-export
-  kinds: [Pipeline]
-  action: deny
-  about: A Pipeline with `spec.rollout` has an `export` block, which its canary would offer under another name.
-
-- id: rollout-rereads
+- id: rollout-check
   kinds: [Pipeline]
   action: warn
-  about: A Pipeline with `spec.rollout` keeps positions in logs, so its canaries read those logs again.
+  about: The query of a rollout's check cannot fail, or cannot match the canaries.
 
 - id: rollout-decision
   kinds: [Pipeline]

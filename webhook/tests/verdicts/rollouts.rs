@@ -1,7 +1,11 @@
 //! What admission says of `spec.rollout`, of decisions and of marks.
 
+use clap::Parser;
 use fleet_shared::resources::{Kind, keys};
-use fleet_webhook::admission::{Facts, Operation, Request};
+use fleet_webhook::{
+    admission::{Facts, Operation, Request},
+    flags::Flags,
+};
 use serde_json::{Value, json};
 
 use crate::{assert_only, creation, judge, pipeline, under_rule, verdict};
@@ -30,7 +34,6 @@ fn a_rollout_that_could_not_be_carried_out_is_refused() {
     for (fields, parts) in [
         (shrinking, ["Error spec.rollout.steps[1].percent", "[rollout]"]),
         (rolled_out(&large), ["Error spec.contents", "at most 900 KiB"]),
-        (rolled_out("export \"a\" {\n  value = 1\n}"), ["Error spec.rollout", "[rollout-export]"]),
     ] {
         assert_only(&judge(fields, Value::Null), &parts);
     }
@@ -42,25 +45,38 @@ fn a_rollout_that_could_not_be_carried_out_is_refused() {
 }
 
 #[test]
-fn the_export_of_a_declare_is_no_obstacle() {
-    let contents = "declare \"d\" {\n  export \"a\" {\n    value = 1\n  }\n}\nd \"x\" { }";
-
-    assert_eq!(judge(rolled_out(contents), Value::Null), [""; 0]);
+fn a_shared_destination_and_a_reader_of_logs_can_be_rolled_out() {
+    for contents in ["export \"a\" {\n  value = 1\n}", READER] {
+        assert_eq!(judge(rolled_out(contents), Value::Null), [""; 0]);
+    }
 }
 
 #[test]
-fn a_reader_of_logs_gets_a_warning_at_any_depth_and_only_with_a_rollout() {
-    for contents in [READER.into(), format!("declare \"d\" {{\n{READER}\n}}\nd \"x\" {{ }}")] {
-        let findings = judge(rolled_out(&contents), Value::Null);
-        assert_only(&findings, &["Warning", "loki.source.journal", "[rollout-rereads]"]);
+fn values_that_name_a_retired_rule_still_start_the_webhook() {
+    let parse =
+        |rule: &str| Flags::try_parse_from(["fleet-webhook", "--rule", rule]).map_err(|error| error.to_string());
+
+    assert!(parse("rollout-rereads=off").is_ok() && parse("rollout-export=warn").is_ok());
+    assert!(parse("rollout-other=off").unwrap_err().contains("there is no rule rollout-other"));
+}
+
+#[test]
+fn a_query_that_cannot_fail_or_cannot_match_gets_a_warning() {
+    for (query, why) in [(r#"sum(up{id=~"$canaries"})"#, "passes at any value"), (r#"up{id=~""} == 1"#, "$canaries")] {
+        let mut fields = rolled_out(CONTENTS);
+        fields["rollout"]["checks"] =
+            json!([{"name": "c", "prometheus": {"url": "https://a.example.com", "query": query}}]);
+
+        let parts = ["Warning spec.rollout.checks[0].prometheus.query", why, "[rollout-check]"];
+        assert_only(&judge(fields, Value::Null), &parts);
     }
-    assert_eq!(judge(json!({"contents": READER}), Value::Null), [""; 0]);
 }
 
 #[test]
 fn a_check_on_a_private_address_is_told_what_it_needs() {
     let mut fields = rolled_out(CONTENTS);
-    fields["rollout"]["checks"] = json!([{"name": "c", "prometheus": {"url": "http://10.0.0.1", "query": "up"}}]);
+    fields["rollout"]["checks"] =
+        json!([{"name": "c", "prometheus": {"url": "http://10.0.0.1", "query": "up{id=~\"$canaries\"} > 0"}}]);
 
     assert_only(&judge(fields, Value::Null), &["spec.rollout.checks[0].prometheus.url", "[source-address]"]);
 }

@@ -121,7 +121,7 @@ pub(super) async fn run(options: &ExportOptions, fleet: &Fleet) -> Result<Output
     }
 
     let mut pipelines: Vec<_> = list::<RemotePipeline>(fleet).await?.into_values().collect();
-    pipelines.retain(|pipeline| !pipeline.is_canary());
+    pipelines.retain(|pipeline| !pipeline.is_temporary());
     pipelines.retain(|pipeline| options.filter.iter().all(|test| test.accepts(&field(pipeline, test.name()))));
     pipelines.sort_by(|a, b| a.name.cmp(&b.name));
     export.offer_plain_names(Kind::Pipeline, pipelines.iter().map(|pipeline| pipeline.name.as_str()));

@@ -1,6 +1,6 @@
 //! Runs a rehearsal, and makes a report of what has come of it.
 
-use std::{collections::BTreeSet, mem};
+use std::{collections::BTreeSet, mem, sync::Arc};
 
 use anyhow::{Result, anyhow};
 use fleet_shared::{resources::Kind, watch::Key};
@@ -15,7 +15,7 @@ use super::{
 use crate::{
     commands::rollouts,
     delivery::Census,
-    fleet::{Audience, RemotePipeline, Scan, snapshot::Items},
+    fleet::{Audience, RemoteCollector, RemotePipeline, Scan, snapshot::Items},
     pipelines::{
         object::{Mode, PipelineObject},
         plan::{Objects, strays},
@@ -33,7 +33,8 @@ pub(super) async fn report(inputs: Inputs, sources: Option<&Sources>) -> Result<
         let why = format!("the files decide on the rollout of {key}, and what comes of that is not planned");
         report.unplanned.push(Gap::new("a decision on a rollout", why));
     }
-    let canaries: Vec<_> = scene.fleet.pipelines.values().filter(|pipeline| pipeline.is_canary()).cloned().collect();
+    let in_rollouts: Vec<_> =
+        scene.fleet.pipelines.values().filter(|pipeline| pipeline.mark().is_some()).cloned().collect();
     scene.fleet.pipelines = without_rollouts(mem::take(&mut scene.fleet.pipelines));
     let before = scene.fleet.clone();
     let read = |(key, stored): (&Key, _)| Some((key.clone(), PipelineObject::read(key.clone(), stored)?));
@@ -64,9 +65,7 @@ pub(super) async fn report(inputs: Inputs, sources: Option<&Sources>) -> Result<
     report.attributes = changes::of_attributes(&before.collectors, &after.collectors);
     report.rollouts = rollouts::planned(&objects, &pairs, &after.collectors);
     reach::count(&pairs, [&before.collectors, &after.collectors], &mut report);
-    for canary in canaries {
-        add_canary(&canary, &objects, &before, &mut report);
-    }
+    add_rollouts_under_way(&in_rollouts, &objects, &before, &mut report);
     for moved in report.pipelines.iter().filter(|change| change.fields.contains(&changes::ID)) {
         report.notes.push(format!("{} is deleted and made again, and collectors lack it in between", moved.name));
     }
@@ -78,17 +77,27 @@ pub(super) async fn report(inputs: Inputs, sources: Option<&Sources>) -> Result<
 }
 
 /// A rollout whose spec has gone back to the stable version changes nothing but what its canaries run.
-fn add_canary(canary: &RemotePipeline, objects: &Objects, fleet: &FleetCopy, report: &mut Report) {
-    let owner = changes::owner(canary);
-    report.notes.push(format!("a rollout of {owner} is under way; the plan starts from its stable version"));
-    let object = canary.stamp().and_then(|stamp| objects.get(&stamp.key()));
-    let is_paused = object.is_some_and(|object| object.mode == Mode::Paused && object.meta.deleted.is_none());
-    if is_paused || report.pipelines.iter().any(|change| change.object == owner) {
-        return;
+fn add_rollouts_under_way(marked: &[Arc<RemotePipeline>], objects: &Objects, fleet: &FleetCopy, report: &mut Report) {
+    // The stable pipeline beside a canary pipeline has only the exclusion.
+    let has_new_version = |pipeline: &&Arc<RemotePipeline>| pipeline.is_temporary() || pipeline.is_switch();
+    for pipeline in marked.iter().filter(has_new_version) {
+        let owner = changes::owner(pipeline);
+        report.notes.push(format!("a rollout of {owner} is under way; the plan starts from its stable version"));
+        let object = pipeline.stamp().and_then(|stamp| objects.get(&stamp.key()));
+        let is_paused = object.is_some_and(|object| object.mode == Mode::Paused && object.meta.deleted.is_none());
+        if is_paused || report.pipelines.iter().any(|change| change.object == owner) {
+            continue;
+        }
+        let audience = Audience::of(pipeline);
+        let mark = pipeline.mark();
+        let loses_it = |collector: &&Arc<RemoteCollector>| {
+            audience.includes(collector)
+                && (pipeline.is_temporary() || mark.as_ref().is_some_and(|mark| mark.is_canary(collector)))
+        };
+        report.collectors += fleet.collectors.values().filter(loses_it).count();
+        let stable = pipeline.is_switch().then(|| pipeline.without_mark());
+        report.pipelines.extend(changes::of_pipeline(&pipeline.name, Some(pipeline), stable.as_ref()));
     }
-    let audience = Audience::of(canary);
-    report.collectors += fleet.collectors.values().filter(|collector| audience.includes(collector)).count();
-    report.pipelines.extend(changes::of_pipeline(&canary.name, Some(canary), None));
 }
 
 /// Gives the syncs that wanted a fetch and had none.

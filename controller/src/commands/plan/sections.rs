@@ -80,9 +80,12 @@ fn reach(Reach { pipeline, before, after, gain, lose, updated }: &Reach) -> Stri
     format!("{mark} {pipeline}: {before} -> {after} ({gain} gain it, {lose} lose it){updated}")
 }
 
-fn rollout(PlannedRollout { pipeline, steps }: &PlannedRollout) -> Item {
-    let details = steps.iter().zip(1..).map(|(step, number)| format!("step {number}: {}", step.line()));
-    Item { head: pipeline.clone(), details: details.collect() }
+fn rollout(PlannedRollout { pipeline, steps, deferred }: &PlannedRollout) -> Item {
+    let mut details: Vec<String> =
+        steps.iter().zip(1..).map(|(step, number)| format!("step {number}: {}", step.line())).collect();
+    details.extend(steps.is_empty().then(|| "no steps, as this version was stable lately".into()));
+    details.extend(deferred.iter().map(|part| format!("only with the promotion: {part}")));
+    Item { head: pipeline.clone(), details }
 }
 
 fn dependency(Dependency { reader, message, broken, .. }: &Dependency) -> String {

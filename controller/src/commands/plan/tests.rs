@@ -335,7 +335,7 @@ async fn a_revert_during_a_rollout_takes_the_canary_away() {
     let mark = Mark::of_key("fleet_rollout_0123456789ab").unwrap();
     let mut canary = RemotePipeline::clone(world.fleet.pipelines.values().next().unwrap());
     canary.id = "canary".into();
-    canary.name = mark.canary_name("a");
+    canary.name = mark.companion_name("a", Role::Canary);
     canary.matchers.push("fleet_rollout_0123456789ab=~\".+\"".into());
     let name = canary.name.clone();
     let provenance = Provenance { uid: "u", generation: 2, pipeline: &name, role: Role::Canary };

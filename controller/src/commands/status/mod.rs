@@ -43,7 +43,7 @@ pub(super) async fn run(options: &StatusOptions, flags: &Flags, fleet: &Fleet) -
             Format::Json => serde_json::to_string_pretty(&picture)? + "\n",
         };
         if !options.watch || picture.is_ready || picture.is_stalled {
-            return Ok((text, picture.is_stalled.into()));
+            return Ok((text, picture.needs_a_person().into()));
         }
         let gap = if matches!(options.format, Format::Text) { "\n" } else { "" };
         startup::print(&(text + gap))?;

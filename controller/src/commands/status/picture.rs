@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use fleet_shared::{
     conditions::{self, DEPENDENCIES_MET, READY, STALLED},
-    resources::{LoadError, PipelineSpec, PipelineStatus, RolloutPhase, RolloutStatus},
+    resources::{LoadError, PipelineSpec, PipelineStatus, RolloutPhase, RolloutStage, RolloutStatus},
     rollout::Schedule,
 };
 use serde::Serialize;
@@ -17,7 +17,7 @@ use crate::{
         rollouts::describe,
     },
     delivery::{Census, count_failures},
-    fleet::{Audience, Filter, Fleet, Mark, RemoteCollector, RemotePipeline, Scan},
+    fleet::{Audience, Filter, Fleet, Mark, RemoteCollector, RemotePipeline, Role, Scan, Stage},
     interned::Text,
 };
 
@@ -56,7 +56,7 @@ pub(super) struct StepLine {
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct VersionLine {
-    /// `stable` or `canary`.
+    /// `stable`, `canary` or `trial`.
     pub(super) role: &'static str,
     pub(super) name: String,
     pub(super) generation: Option<i64>,
@@ -89,13 +89,20 @@ impl Scan for Roll {
 }
 
 impl Picture {
+    /// Whether it is stalled, or most of its collectors cannot load their configuration.
+    pub(super) fn needs_a_person(&self) -> bool {
+        let running = self.versions.iter().filter(|version| version.role != "trial");
+        let failing: usize = running.clone().map(|version| version.failing).sum();
+        self.is_stalled || 2 * failing > running.map(|version| version.reach).sum()
+    }
+
     pub(super) async fn take(object: &PipelineResource, fleet: &Fleet) -> Result<Self> {
         let Object { meta, spec, status, .. } = object;
         let current = |kind| {
             conditions::find(&status.conditions, kind)
                 .filter(|found| found.observed_generation == Some(meta.generation))
         };
-        let (versions, blind_spot) = versions(status, fleet).await?;
+        let (versions, blind_spot) = versions(status, meta.generation, fleet).await?;
         let unmet = current(DEPENDENCIES_MET).filter(|met| met.status == "False");
         let schedule = spec.rollout.as_ref().and_then(|rollout| Schedule::parse(rollout).ok());
         let steps = schedule.iter().flat_map(|schedule| &schedule.steps).zip(1..);
@@ -121,6 +128,7 @@ impl Picture {
 fn state(number: i32, status: &PipelineStatus) -> &'static str {
     let Some(rollout) = status.rollout.as_ref().filter(|rollout| rollout.step > 0) else { return "" };
     match rollout.phase {
+        _ if number < rollout.step && rollout.stage == Some(RolloutStage::Trial) => "pending",
         _ if number < rollout.step => "passed",
         _ if number > rollout.step => "pending",
         RolloutPhase::RollingBack | RolloutPhase::RolledBack => "failed",
@@ -128,16 +136,32 @@ fn state(number: i32, status: &PipelineStatus) -> &'static str {
     }
 }
 
-async fn versions(status: &PipelineStatus, fleet: &Fleet) -> Result<(Vec<VersionLine>, Option<String>)> {
+/// A switch is one pipeline with two versions, so it is counted as if it were two.
+fn as_versions(pipeline: &RemotePipeline) -> Vec<RemotePipeline> {
+    let Some(mark) = pipeline.mark().filter(|_| pipeline.is_switch()) else { return vec![pipeline.clone()] };
+    let with = |matcher: String| {
+        let mut version = pipeline.clone();
+        version.id = format!("{} {matcher}", pipeline.id).as_str().into();
+        version.matchers.push(matcher);
+        version
+    };
+    vec![with(mark.exclusion()), with(mark.selection(Stage::Canary))]
+}
+
+async fn versions(
+    status: &PipelineStatus,
+    generation: i64,
+    fleet: &Fleet,
+) -> Result<(Vec<VersionLine>, Option<String>)> {
     let mark = status.rollout.as_ref().and_then(|rollout| Mark::of_key(&rollout.mark));
     let is_its = |pipeline: &RemotePipeline| *pipeline.id == status.id || (mark.is_some() && pipeline.mark() == mark);
     let listed = list::<RemotePipeline>(fleet).await?;
-    let mut pipelines: Vec<&RemotePipeline> = listed.values().map(|pipeline| &**pipeline).collect();
-    pipelines.retain(|pipeline| is_its(pipeline));
-    pipelines.sort_by_key(|pipeline| pipeline.is_canary());
+    let its = listed.values().filter(|pipeline| is_its(pipeline));
+    let mut pipelines: Vec<RemotePipeline> = its.flat_map(|pipeline| as_versions(pipeline)).collect();
+    pipelines.sort_by_key(RemotePipeline::is_temporary);
 
     let roll = || Roll {
-        census: Census::of(pipelines.iter().copied()),
+        census: Census::of(&pipelines),
         samples: pipelines.iter().map(|pipeline| (Audience::of(pipeline), BTreeSet::new())).collect(),
     };
     let Roll { mut census, samples } = patiently(fleet, |turn| fleet.scan_collectors(turn, roll())).await?;
@@ -146,12 +170,17 @@ async fn versions(status: &PipelineStatus, fleet: &Fleet) -> Result<(Vec<Version
         census.blind_spot = Some(error.why_health_is_unknown());
     }
 
-    let line = |(pipeline, (_, sample_ids)): (&&RemotePipeline, (Audience, BTreeSet<Text>))| {
+    let line = |(pipeline, (_, sample_ids)): (&RemotePipeline, (Audience, BTreeSet<Text>))| {
         let figures = census.sum([&pipeline.id]).unwrap_or_default();
+        let stamped = pipeline.provenance().map(|provenance| provenance.generation);
         VersionLine {
-            role: if pipeline.is_canary() { "canary" } else { "stable" },
+            role: match pipeline.role() {
+                Role::Stable => "stable",
+                Role::Canary => "canary",
+                Role::Trial => "trial",
+            },
             name: pipeline.name.clone(),
-            generation: pipeline.provenance().map(|provenance| provenance.generation).filter(|known| *known > 0),
+            generation: if pipeline.is_temporary() { Some(generation) } else { stamped.filter(|known| *known > 0) },
             reach: figures.reach,
             sample_ids,
             failing: figures.failing,

@@ -44,6 +44,10 @@ impl fmt::Display for Picture {
                 ));
             }
         }
+        if let Some(rollout) = self.rollout.as_ref().filter(|rollout| !rollout.deferred.is_empty()) {
+            lines.extend([String::new(), "Only with the promotion".into()]);
+            lines.extend(rollout.deferred.iter().map(|part| format!("  {part}")));
+        }
         lines.extend([String::new(), "Versions".into()]);
         lines.extend(self.versions.is_empty().then(|| "  Fleet has none".into()));
         lines.extend(self.versions.iter().flat_map(version_lines));

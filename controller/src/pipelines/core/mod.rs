@@ -1,6 +1,7 @@
 //! The Pipelines' core: it keeps the objects, looks again at those that an event touches, and says what to do.
 
 mod answers;
+mod health;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,9 +15,11 @@ use fleet_shared::{
 };
 use tokio::time::Instant;
 
+use self::health::HealthReader;
 use super::{
     assess::{Assessment, Case, Need, Standing},
     calls::Calls,
+    canary::{self, Rollouts},
     delivery,
     history::History,
     index::Index,
@@ -25,7 +28,6 @@ use super::{
     plan,
     readings::Readings,
     reporting::{self, Due},
-    rollout::{self, Rollouts},
     status::Beside,
     task::{Done, Task},
 };
@@ -33,7 +35,7 @@ use crate::{
     clock::earliest,
     cluster::Reporter,
     controls::{Deletions, Seen},
-    delivery::{Census, Shown},
+    delivery::{Census, HealthScan, Shown},
     fleet::{
         RemotePipeline,
         budget::{Lane, Turn},
@@ -83,6 +85,7 @@ pub(crate) struct Pipelines {
     histories: BTreeMap<Key, History>,
     calls: Calls,
     rollouts: Rollouts,
+    health: HealthScan<HealthReader>,
     readings: Readings,
     reporter: Reporter,
     agenda: Agenda<Key>,
@@ -110,8 +113,8 @@ impl Core for Pipelines {
     fn learn(done: &Done, listing: &mut Listing<RemotePipeline>, now: Instant) {
         let lesson = match done {
             Done::Call(answered) => answered.id().map(|id| (id, answered.stored())),
-            Done::Rollout(done) => done.lesson(),
-            Done::Counted(_) | Done::Consent(_) => None,
+            Done::Rollout(done) => done.shown_pipeline(),
+            Done::Health(_) | Done::Counted(_) | Done::Consent(_) => None,
         };
         if let Some((id, stored)) = lesson {
             listing.learn_at(id, stored, now);
@@ -127,7 +130,8 @@ impl Core for Pipelines {
             }
             Event::Written(_, key) => self.reporter.written(&key, view.now.instant),
             Event::Done(Done::Call(answered)) => self.take_answer(&answered, view),
-            Event::Done(Done::Rollout(done)) => self.take_of_rollout(done, view),
+            Event::Done(Done::Rollout(done)) => self.handle_rollout_result(done, view),
+            Event::Done(Done::Health(page)) => self.handle_health(page, view),
             Event::Done(Done::Counted(census)) => self.take_census(&census, view),
             Event::Done(Done::Consent(consent)) => self.agenda.touch_all(self.readings.take_consent(consent)),
         }
@@ -157,7 +161,7 @@ impl Core for Pipelines {
         if self.is_warm && !self.rollouts.is_opening() {
             self.decide(turn, view);
         }
-        let (tasks, wake_at) = self.rollouts.take_tasks(view.now.instant);
+        let (tasks, wake_at) = self.rollouts.poll_tasks(view.now.instant);
         self.effects.tasks.extend(tasks.into_iter().map(Task::Rollout));
         self.effects.wake_at = earliest([self.effects.wake_at, wake_at]);
         mem::take(&mut self.effects)
@@ -173,6 +177,7 @@ impl Pipelines {
             histories: BTreeMap::new(),
             calls: Calls::default(),
             rollouts: Rollouts::new(settings.read_gap, settings.shows_errors),
+            health: HealthScan::new(),
             readings: Readings::new(settings.has_attributes),
             reporter: Reporter::new(Self::KIND, WRITERS),
             agenda: Agenda::default(),
@@ -197,13 +202,7 @@ impl Pipelines {
             self.look_at(&key, view);
         }
         if let Some((lane, turn)) = turn {
-            match self.rollouts.claim_turn(lane, self.calls.lanes().contains(&lane), now) {
-                Some(key) => {
-                    self.look_at(&key, view);
-                    self.rollouts.start_call(&key, turn, now);
-                }
-                None => self.start_call(lane, turn, view),
-            }
+            self.use_turn(lane, turn, view);
         }
         while let Some(key) = self.reporter.next_in_line() {
             self.report(&key, view);
@@ -213,8 +212,26 @@ impl Pipelines {
         self.effects.reports.count(Count::Conflicts(Self::KIND, self.in_conflict.len()));
         self.effects.reports.count(self.rollouts.count());
         self.effects.lanes = self.calls.lanes();
-        self.effects.lanes.extend([Lane::Edit, Lane::Bulk].into_iter().filter(|lane| self.rollouts.wants(*lane, now)));
-        self.effects.wake_at = earliest([self.agenda.wake_at(), self.reporter.wake_at()]);
+        self.effects.lanes.extend(self.rollouts.wants_turn(now).then_some(Lane::Edit));
+        self.effects.lanes.extend(self.health.wants_call(now).then_some(Lane::Bulk));
+        let next_scan = self.health.poll_timeout(now).filter(|moment| *moment > now);
+        self.effects.wake_at = earliest([self.agenda.wake_at(), self.reporter.wake_at(), next_scan]);
+    }
+
+    fn use_turn(&mut self, lane: Lane, turn: Turn, view: &View<'_>) {
+        let now = view.now.instant;
+        let is_contended = self.calls.lanes().contains(&lane);
+        if lane == Lane::Bulk && self.health.claim_turn(is_contended, now) {
+            let (filter, token) = self.health.poll_call(now);
+            return self.effects.tasks.push(Task::Health(turn, filter, token));
+        }
+        match (lane == Lane::Edit).then(|| self.rollouts.claim_turn(is_contended, now)).flatten() {
+            Some(key) => {
+                self.look_at(&key, view);
+                self.rollouts.start_call(&key, turn, now);
+            }
+            None => self.start_call(lane, turn, view),
+        }
     }
 
     fn take_object(&mut self, key: &Key, object: Option<PipelineObject>, view: &View<'_>) {
@@ -230,6 +247,7 @@ impl Pipelines {
         if before.is_none() {
             self.histories.remove(key);
             self.calls.forget(key);
+            self.health.set(HealthReader::Delivery(key.clone()), None);
             self.effects.reports.count(Count::Delivery(key.clone(), None));
         }
         let Some(mut object) = object else { return };
@@ -321,8 +339,9 @@ impl Pipelines {
             history.follow(object, ownership);
         }
         if view.listing.listed_at.is_some() {
-            let wake = self.rollouts.look(key, ownership, &self.readings, &mut self.effects.reports, view);
+            let wake = self.rollouts.reconcile(key, ownership, &self.readings, &mut self.effects.reports, view);
             self.agenda.wake(key, wake.map_or(Wake::Nothing, Wake::At), &mut self.effects);
+            self.health.set(HealthReader::Rollout(key.clone()), self.rollouts.health_request(key, view.now.instant));
         }
         let Some(Assessment { standing, need, wake }) = self.assess(key, view) else { return };
         let (Some(object), Some(history)) = (self.objects.get_mut(key), self.histories.get_mut(key)) else { return };
@@ -340,6 +359,9 @@ impl Pipelines {
             }
         }
         self.calls.set(key, need, history);
+        let stored = if let Standing::Ready(pipeline) = &standing { Some(&**pipeline) } else { None };
+        let request = history.delivery_request(object.meta.generation, stored, view.now.instant);
+        self.health.set(HealthReader::Delivery(key.clone()), request);
         self.agenda.wake(key, wake, &mut self.effects);
         let is_edited = history.edited.is_some();
         match self.due(key, &standing, view) {
@@ -388,9 +410,9 @@ impl Pipelines {
         self.effects.tasks.push(Task::Call(turn, Box::new(call)));
     }
 
-    fn take_of_rollout(&mut self, done: rollout::Done, view: &View<'_>) {
-        if let rollout::Done::Replied(key, reply) = &done {
-            if let Some((id, stored)) = done.lesson() {
+    fn handle_rollout_result(&mut self, done: canary::Done, view: &View<'_>) {
+        if let canary::Done::Replied(key, reply) = &done {
+            if let Some((id, stored)) = done.shown_pipeline() {
                 self.follow_pipeline(id, view);
                 self.histories.entry(key.clone()).and_modify(|history| history.learn(id, stored.is_some()));
             }
@@ -399,7 +421,7 @@ impl Pipelines {
             }
         }
         let ownership = Ownership { objects: &self.objects, index: &self.index, options: view.options };
-        self.agenda.touch_all(self.rollouts.take(done, ownership, &mut self.effects.reports, view));
+        self.agenda.touch_all(self.rollouts.handle_result(done, ownership, &mut self.effects.reports, view));
     }
 
     fn take_census(&mut self, census: &Result<Census, String>, view: &View<'_>) {

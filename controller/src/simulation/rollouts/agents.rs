@@ -5,13 +5,17 @@ use std::{
     time::Duration,
 };
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use super::steps::{BAD, MUTE};
+use super::{
+    reading::{Reading, is_served, satisfies},
+    specs::{BAD, LATE, MUTE, PICKY, ROLLED},
+};
 use crate::{
-    fleet::{Filter, Health, Load, Page, RemoteCollector, RemotePipeline},
+    fleet::{Filter, Health, Load, Page, RemoteCollector},
+    interned::{Attributes, Text},
     simulation::{
-        fleet::{BadLists, Stack},
+        fleet::{BadLists, CLOCK_OFFSET, Stack},
         world::World,
     },
 };
@@ -19,8 +23,6 @@ use crate::{
 const POLL_EVERY: Duration = Duration::from_secs(4);
 /// Small, so that there are several pages.
 const PAGE: usize = 16;
-/// Fleet's clock is not ours.
-const CLOCK_OFFSET: SignedDuration = SignedDuration::from_hours(-3);
 
 #[derive(Default)]
 struct Agent {
@@ -28,13 +30,27 @@ struct Agent {
     reported: Load,
     /// How loading what it fetched last has gone. It says so at its next poll.
     outcome: Load,
+    is_hanging: bool,
+    /// It loads only what differs from this: the pipelines, and the attributes that are passed to them.
+    fetched: (Vec<(Text, Text)>, Attributes),
+    /// The names of the pipelines that it runs. After a failed load it keeps those that it had.
+    running: Vec<String>,
+    /// The names that were new in a load that failed. Alloy cannot load them again until it restarts.
+    burnt: BTreeSet<String>,
 }
 
 #[derive(Default)]
 pub(in crate::simulation) struct Agents {
     all: BTreeMap<String, Agent>,
     pub(super) silent: BTreeSet<String>,
+    /// Those that poll, and never say how loading went.
+    pub(super) never_reporting: BTreeSet<String>,
+    /// Those that Fleet calls unhealthy while they are canaries, as when they crash in a loop.
+    pub(super) crashing: BTreeSet<String>,
+    /// How many more polls of every collector go wrong, and whether that shows as a load that has failed.
+    pub(super) bad_polls: Option<(u32, Load)>,
     pub(super) lacks_v2: bool,
+    pub(super) lacks_injection: bool,
     pub(super) prometheus_is_down: bool,
     pub(in crate::simulation) bad_lists: BadLists,
     /// The rest of each list that is being paged through, by its token.
@@ -42,25 +58,45 @@ pub(in crate::simulation) struct Agents {
     tokens: usize,
 }
 
-/// Knows just the matchers that stories and rollouts write.
-pub(super) fn satisfies(collector: &RemoteCollector, matcher: &str) -> bool {
-    let (name, value) = matcher.split_once('=').unwrap();
-    let has = |name: &str| collector.remote_attributes.get(name).or(collector.local_attributes.get(name));
-    let value = value.trim_matches('"');
-    match name.strip_suffix('!') {
-        Some(name) => has(name).is_none_or(|found| **found != *value),
-        None => has(name).is_some_and(|found| value == "~.+" || **found == *value),
+impl Agent {
+    fn load(&mut self, served: &[&Reading<'_>], collector: &RemoteCollector, is_injected: bool) {
+        let texts = served.iter().map(|one| (one.pipeline.id.clone(), one.pipeline.contents.clone()));
+        let reads_attributes = served.iter().any(|one| one.has_picks && is_injected);
+        let fetched = (
+            texts.collect(),
+            if reads_attributes { collector.remote_attributes.clone() } else { Attributes::default() },
+        );
+        if fetched == self.fetched && self.outcome != Load::Unknown {
+            return;
+        }
+        self.fetched = fetched;
+        let builds =
+            |version| served.iter().any(|one| one.built_on(collector, is_injected).any(|built| built == version));
+        let runs = |version| served.iter().any(|one| one.running_on(collector, is_injected) == Some(version));
+        let names = served.iter().map(|one| &one.pipeline.name);
+        let error = match () {
+            () if builds(BAD) || runs(LATE) || (builds(PICKY) && satisfies(collector, "os=windows")) => Some("7:3: no"),
+            () if names.clone().any(|name| self.burnt.contains(name)) => Some("9:1: a loader exists already exists"),
+            () if !is_injected && served.iter().any(|one| one.has_probe) => {
+                Some("8:9: field \"mark_is_injected\" does not exist")
+            }
+            () => None,
+        };
+        self.is_hanging = builds(MUTE);
+        self.outcome = error.map_or(Load::Applied, |error| Load::Failed(error.into()));
+        if error.is_some() {
+            let of_alloy = names.filter(|name| name.starts_with(ROLLED[0]));
+            self.burnt.extend(of_alloy.filter(|name| !self.running.contains(name)).cloned());
+        } else if !names.clone().eq(&self.running) {
+            self.running = names.cloned().collect();
+        }
     }
-}
-
-pub(super) fn is_served(pipeline: &RemotePipeline, collector: &RemoteCollector) -> bool {
-    let is_on = pipeline.enabled && collector.enabled != Some(false) && !pipeline.matchers.is_empty();
-    is_on && pipeline.matchers.iter().all(|matcher| satisfies(collector, matcher))
 }
 
 impl Agents {
     pub(in crate::simulation) fn heal(&mut self) {
         self.silent.clear();
+        self.bad_polls = None;
         self.lacks_v2 = false;
         self.prometheus_is_down = false;
         self.bad_lists.heal();
@@ -68,28 +104,34 @@ impl Agents {
 
     /// Whether it is polling, and has loaded its configuration.
     pub(super) fn is_well(&self, id: &str) -> bool {
-        self.all.get(id).is_some_and(|agent| agent.reported == Load::Applied && agent.outcome == Load::Applied)
+        let is_well =
+            |agent: &Agent| agent.reported == Load::Applied && agent.outcome == Load::Applied && !agent.is_hanging;
+        self.all.get(id).is_some_and(is_well)
     }
 
     fn poll(&mut self, stack: &Stack, now: Timestamp) {
-        let with = |version| {
-            Vec::from_iter(stack.pipelines.values().filter(|pipeline| pipeline.contents.starts_with(version)))
-        };
-        let (bad, mute) = (with(BAD), with(MUTE));
+        let readings: Vec<Reading<'_>> =
+            ROLLED.iter().flat_map(|name| Reading::all_of(name, stack.pipelines.values())).collect();
+        let bad_poll = self.bad_polls.take().map(|(left, load)| {
+            self.bad_polls = (left > 1).then(|| (left - 1, load.clone()));
+            load
+        });
         for (id, collector) in &stack.collectors {
-            let gets = |pipelines: &[&RemotePipeline]| pipelines.iter().any(|pipeline| is_served(pipeline, collector));
-            let agent = self.all.entry(id.clone()).or_default();
-            let is_hanging = agent.last_seen.is_some() && agent.outcome == Load::Unknown && gets(&mute);
-            if is_hanging || self.silent.contains(id) || collector.marked_inactive_at.is_some() {
+            if self.silent.contains(id) || collector.marked_inactive_at.is_some() {
                 continue;
             }
-            agent.last_seen = Some(now + CLOCK_OFFSET);
-            agent.reported = agent.outcome.clone();
-            agent.outcome = match () {
-                () if gets(&mute) => Load::Unknown,
-                () if gets(&bad) => Load::Failed("7:3: no".into()),
-                () => Load::Applied,
-            };
+            let served: Vec<&Reading<'_>> = readings.iter().filter(|one| is_served(one.pipeline, collector)).collect();
+            let agent = self.all.entry(id.clone()).or_default();
+            let was_hanging = agent.is_hanging;
+            let outcome = agent.outcome.clone();
+            if bad_poll.is_none() {
+                agent.load(&served, collector, !self.lacks_injection);
+            }
+            if !(was_hanging && agent.is_hanging) {
+                agent.last_seen = Some(now + CLOCK_OFFSET);
+                agent.reported =
+                    if self.never_reporting.contains(id) { Load::Unknown } else { bad_poll.clone().unwrap_or(outcome) };
+            }
         }
     }
 
@@ -107,15 +149,16 @@ impl Agents {
 
     fn list(&mut self, listed: &Stack, filter: &Filter) -> Vec<Health> {
         let Filter::Matching(matchers) = filter else { unreachable!("rollouts read by matchers") };
-        let mut collectors = listed.collectors.clone();
-        collectors.retain(|_, collector| matchers.iter().all(|matcher| satisfies(collector, matcher)));
+        let matching =
+            listed.collectors.iter().filter(|(_, one)| matchers.iter().all(|matcher| satisfies(one, matcher)));
+        let collectors = matching.map(|(id, collector)| (id.clone(), collector.clone())).collect();
         let health = |collector: RemoteCollector| {
             let agent = self.all.get(&*collector.id);
-            let load = agent.map(|agent| agent.reported.clone()).unwrap_or_default();
+            let is_canary = || collector.remote_attributes.iter().any(|(_, value)| value.starts_with("canary"));
             Health {
-                is_healthy: load == Load::Applied,
+                is_unwell: self.crashing.contains(&*collector.id) && is_canary(),
                 last_seen: agent.and_then(|agent| agent.last_seen),
-                load,
+                load: agent.map(|agent| agent.reported.clone()).unwrap_or_default(),
                 collector,
             }
         };

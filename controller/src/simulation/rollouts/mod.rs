@@ -1,13 +1,16 @@
-//! Rollouts in the simulation: `steps` that people take, `agents` that poll, and a `judge` of every write.
+//! Rollouts in the simulation: the `specs` and `steps` of people, `agents` that poll, and an `oracle` for every write.
 //!
 //! The Pipelines that roll out have names of their own, so the ledger of the others need not know of them.
 
 mod agents;
-mod judge;
+mod oracle;
 mod performing;
+mod reading;
+mod scenarios;
+mod specs;
 mod steps;
-mod stories;
 
 pub(super) use agents::Agents;
-pub(super) use judge::Judge;
-pub(super) use steps::{ROLLED, RolloutStep, theme};
+pub(super) use oracle::Oracle;
+pub(super) use specs::ROLLED;
+pub(super) use steps::{RolloutStep, theme};

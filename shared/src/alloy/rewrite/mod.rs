@@ -6,6 +6,7 @@
 mod catalog;
 mod changes;
 mod edits;
+mod errors;
 mod module;
 mod pick;
 mod restore;
@@ -13,8 +14,9 @@ mod switch;
 mod treatments;
 mod trial;
 
+pub use errors::locate_error;
 pub use pick::{CANARY_STAGE, TRIAL_STAGE};
-pub use restore::{copies, mark_of_switch, stable_version};
+pub use restore::{copies, has_picks, mark_of_switch, stable_version};
 pub use switch::{Switch, switch};
 pub use treatments::Deferred;
 pub use trial::{is_injection_error, trial};

@@ -21,6 +21,12 @@ pub fn mark_of_switch(contents: &str) -> Option<String> {
     mark.map(str::to_owned)
 }
 
+/// Whether a mark still picks between two versions in these contents.
+pub fn has_picks(contents: &str) -> bool {
+    let Some(module) = parse_if_marked(contents) else { return false };
+    module.blocks().flat_map(arguments).any(|argument| pick::find(contents, argument.attribute).is_some())
+}
+
 /// What collectors without the mark run; `None` if the contents have nothing of a switch.
 pub fn stable_version(contents: &str) -> Option<String> {
     let module = parse_if_marked(contents)?;

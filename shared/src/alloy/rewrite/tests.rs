@@ -82,7 +82,11 @@ fn a_switch_picks_arguments_where_it_can_and_copies_where_blocks_have_changed() 
     let shared = format!("{LOGS}export \"in\" {{ value = loki.process.app.receiver }}");
     let rewired = "[loki.process.app.receiver] | [loki.process.app_M.receiver]";
     let cases: [(&str, &[(&str, &str)], &[&str]); 9] = [
-        (LOGS, &[("expression = \"loki", "expression = \"x")], &[r#""loki.process.app.receiver" | "x.process.app.receiver""#]),
+        (
+            LOGS,
+            &[("expression = \"loki", "expression = \"x")],
+            &[r#""loki.process.app.receiver" | "x.process.app.receiver""#],
+        ),
         (LOGS, &[("logs.example", "other")], &[r#""https://logs.example.com" | "https://other.com""#]),
         (LOGS, &[NEW_STAGE], &[rewired, "loki.process.app_M"]),
         (LOGS, &[("endpoint {", "external_labels = {a = \"b\"}\nendpoint {")], &[r#"null | {a = "b"}"#]),
@@ -91,7 +95,11 @@ fn a_switch_picks_arguments_where_it_can_and_copies_where_blocks_have_changed() 
             &[("write.out.", "write.other."), ("write \"out\"", "write \"other\"")],
             &["[loki.write.out.receiver] | [loki.write.other_M.receiver]", "loki.write.other_M"],
         ),
-        (&shared, &[NEW_STAGE], &[rewired, "loki.process.app.receiver | loki.process.app_M.receiver", "loki.process.app_M"]),
+        (
+            &shared,
+            &[NEW_STAGE],
+            &[rewired, "loki.process.app.receiver | loki.process.app_M.receiver", "loki.process.app_M"],
+        ),
         (
             OTLP,
             &[("log_statements {", "error_mode = \"ignore\"\nlog_statements {")],
@@ -154,7 +162,8 @@ fn what_cannot_be_switched_is_deferred_with_its_reason() {
 
 #[test]
 fn a_block_that_uses_a_new_source_waits_for_it_and_the_rest_is_switched() {
-    let new = edited(LOGS, &[("match \"app\"", "match \"all\""), ("match.app.", "match.all."), ("logs.example", "other")]);
+    let new =
+        edited(LOGS, &[("match \"app\"", "match \"all\""), ("match.app.", "match.all."), ("logs.example", "other")]);
 
     let Switch { contents, deferred } = switch(LOGS, &new, MARK);
 
@@ -170,7 +179,9 @@ fn strings_and_comments_stay_text_however_the_file_is_saved() {
         let contents = switch(&stable, &edited(&stable, &[NEW_STAGE]), MARK).contents.unwrap();
 
         assert_eq!(contents.matches("expression = \"loki.process.app.receiver\"").count(), 2);
-        assert!(contents.contains("// loki.process.app.receiver") && contents.contains(&format!("app_{MARK}.receiver")));
+        assert!(
+            contents.contains("// loki.process.app.receiver") && contents.contains(&format!("app_{MARK}.receiver"))
+        );
         assert_eq!(words(&stable_version(&contents).unwrap()), words(&stable));
     }
     let quoting = format!("// a_{MARK}\na \"b\" {{ c = \"{MARK}\" }}");
@@ -200,7 +211,10 @@ fn a_listener_in_a_trial_takes_a_free_port_on_loopback() {
     let free = r#"{listen_address="127.0.0.1"listen_port=0}"#;
     for (listener, expected) in [
         ("loki.source.api \"a\" { }", format!("http{free}grpc{free}")),
-        ("loki.source.api \"a\" { http { listen_port = 80 } }", r#"http{listen_port=0listen_address="127.0.0.1"}"#.into()),
+        (
+            "loki.source.api \"a\" { http { listen_port = 80 } }",
+            r#"http{listen_port=0listen_address="127.0.0.1"}"#.into(),
+        ),
         ("otelcol.receiver.otlp \"a\" { grpc { } }", r#""a"{grpc{endpoint="127.0.0.1:0"}}"#.into()),
     ] {
         let text = words(&trial(None, listener, None).unwrap());

@@ -191,10 +191,12 @@ fn counts_under_its_id(block: &Block<'_>) -> bool {
 fn clustered(module: &Module<'_>) -> BTreeSet<String> {
     let shares_targets = |block: &&Block<'_>| {
         let is_on = |argument: &Argument<'_, '_>| {
-            argument.path.ends_with("clustering.enabled") && !matches!(argument.attribute.value, Expression::Bool(false))
+            argument.path.ends_with("clustering.enabled")
+                && !matches!(argument.attribute.value, Expression::Bool(false))
         };
         // Another pipeline's clustered component may read exported targets.
-        let exports_targets = block.name == "export" && module.references_of(block).iter().any(|used| used.is_targets());
+        let exports_targets =
+            block.name == "export" && module.references_of(block).iter().any(|used| used.is_targets());
         exports_targets || arguments(block).iter().any(is_on)
     };
     let mut found = BTreeSet::new();

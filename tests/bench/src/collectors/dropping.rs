@@ -6,7 +6,7 @@ use fleet_harness::{World, api::message, objects::Vary, prometheus::Prometheus, 
 use fleet_shared::yaml::{self, Dialect};
 use serde_json::{Value, json};
 
-use super::{host::Host, script::reason};
+use super::{host::Host, script::roll_out};
 
 pub(super) const NAME: &str = "dropping";
 
@@ -27,15 +27,12 @@ pub(super) async fn run(world: &World, program: &Path) -> Vec<String> {
         hosts.push(Host::start(world, program, NAME, number).await);
     }
 
-    let dropping = good.replace("[prometheus.remote_write.cloud.receiver]", "[prometheus.relabel.none.receiver]") + DROP_ALL;
+    let dropping =
+        good.replace("[prometheus.remote_write.cloud.receiver]", "[prometheus.relabel.none.receiver]") + DROP_ALL;
     let harmless = dropping.replace("action = \"drop\"", "action = \"keep\"");
     let mut faults = Vec::new();
     for (contents, expected) in [(dropping, "rolled back in step 1, because the check"), (harmless, "Fleet has")] {
-        let object = world.api.apply(sample.clone().with("spec.contents", contents)).await;
-        let is_decided = |found: &Value| {
-            found["status"]["observedGeneration"] == object["metadata"]["generation"] && reason(found) != "RollingOut"
-        };
-        let found = world.api.until(&object, is_decided).await;
+        let found = roll_out(world, &sample.clone().with("spec.contents", contents), |_| {}).await;
         eprintln!("{NAME}: {}", message(&found));
         faults.extend((!message(&found).contains(expected)).then(|| message(&found).to_owned()));
     }

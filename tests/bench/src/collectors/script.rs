@@ -130,9 +130,9 @@ impl Script<'_> {
     async fn roll_out(&mut self, fate: Fate, extra_rules: usize) {
         let version = self.next_version(fate, extra_rules);
         let steps = json!([{"percent": 25, "approval": fate == Fate::Aborted}, {"percent": 50}]);
-        let object = self.world.api.apply(self.object(version).with("spec.rollout.steps", steps)).await;
-        let generation = object["metadata"]["generation"].to_string();
-        let mut found = self.until_decided(&object, fate == Fate::Good).await;
+        let object = self.object(version).with("spec.rollout.steps", steps);
+        let mut spared: Vec<&Host> = self.hosts.iter().filter(|_| fate == Fate::Good).collect();
+        let mut found = roll_out(self.world, &object, |found| self.refuse_polls(&mut spared, found)).await;
 
         let number = version.number.to_string();
         let reached = self.hosts.iter().filter(|host| host.records.lock().versions.contains(&number)).count();
@@ -145,7 +145,7 @@ impl Script<'_> {
             self.faults.push(format!("{fate:?} {number} has reached {reached} collectors: {}", message(&found)));
         }
         if reason(&found) == "AwaitingApproval" {
-            self.world.api.annotate(&object, "rollout-abort", generation).await;
+            self.world.api.annotate(&object, "rollout-abort", found["metadata"]["generation"].to_string()).await;
             found = self.world.api.until_unready(&object, "RolledBack").await;
         }
         if reason(&found) == "Synced" {
@@ -155,24 +155,14 @@ impl Script<'_> {
         self.until_all_run_the_stable_version().await;
     }
 
-    /// Waits until a rollout has ended or needs a person. Fleet may refuse one poll of each collector that is marked.
-    async fn until_decided(&self, object: &Value, refuses_a_poll: bool) -> Value {
-        let mut spared: Vec<&Host> = self.hosts.iter().filter(|_| refuses_a_poll).collect();
-        let began = Instant::now();
-        loop {
-            let found = self.world.api.get(object).await.expect("the Pipeline exists");
-            let is_current = found["status"]["observedGeneration"] == object["metadata"]["generation"];
-            if (is_current && reason(&found) != "RollingOut") || began.elapsed() > PATIENCE {
-                return found;
+    /// Has Fleet refuse one poll of each collector that is marked, once some canary has loaded.
+    fn refuse_polls(&self, spared: &mut Vec<&Host>, found: &Value) {
+        if found["status"]["rollout"]["loaded"].as_u64() > Some(0) {
+            let mut stack = self.world.fleet.stack();
+            let marked: Vec<&Host> = spared.extract_if(.., |host| !stack.remote(&host.id).is_empty()).collect();
+            for host in marked {
+                stack.agent(&host.id).refused_polls = 1;
             }
-            if found["status"]["rollout"]["loaded"].as_u64() > Some(0) {
-                let mut stack = self.world.fleet.stack();
-                let marked: Vec<&Host> = spared.extract_if(.., |host| !stack.remote(&host.id).is_empty()).collect();
-                for host in marked {
-                    stack.agent(&host.id).refused_polls = 1;
-                }
-            }
-            tokio::time::sleep(Duration::from_millis(500)).await;
         }
     }
 
@@ -208,6 +198,21 @@ impl Script<'_> {
     }
 }
 
-pub(super) fn reason(object: &Value) -> &str {
+/// Applies an object, and shows each state of it to `meanwhile` until its rollout has ended or needs a person.
+pub(super) async fn roll_out(world: &World, object: &Value, mut meanwhile: impl FnMut(&Value)) -> Value {
+    world.api.apply(object.clone()).await;
+    let began = Instant::now();
+    loop {
+        let found = world.api.get(object).await.expect("the Pipeline exists");
+        let is_current = found["status"]["observedGeneration"] == found["metadata"]["generation"];
+        if (is_current && reason(&found) != "RollingOut") || began.elapsed() > PATIENCE {
+            return found;
+        }
+        meanwhile(&found);
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}
+
+fn reason(object: &Value) -> &str {
     condition(object, "Ready")["reason"].as_str().unwrap_or_default()
 }

@@ -129,7 +129,9 @@ impl Workload {
                 let statement = expression.unwrap_or(r#"`delete_key(log.attributes, "none")`"#);
                 format!("log_statements {{\ncontext = \"log\"\nstatements = [{statement}]\n}}\n")
             }
-            Self::Metrics => format!("rule {{\naction = \"labeldrop\"\nregex = {}\n}}\n", expression.unwrap_or("\"none\"")),
+            Self::Metrics => {
+                format!("rule {{\naction = \"labeldrop\"\nregex = {}\n}}\n", expression.unwrap_or("\"none\""))
+            }
             _ => format!("stage.regex {{ expression = {} }}\n", expression.unwrap_or("\"(?P<none>none)\"")),
         }
     }
