@@ -7,6 +7,7 @@ mod collectors;
 mod discovery;
 mod fleet_wide;
 mod flood;
+mod many_rollouts;
 mod pipelines;
 mod planning;
 mod rewrites;
@@ -42,6 +43,15 @@ enum Benchmark {
         /// How often each collector polls
         #[arg(long, default_value = "60s", value_parser = fleet_shared::duration::parse)]
         poll: Duration,
+    },
+    /// Rollouts that begin at the same moment, until each has its first canaries
+    ManyRollouts {
+        /// The size of the fleet
+        #[arg(long, default_value_t = 200_000)]
+        collectors: usize,
+        /// How many Pipelines are edited
+        #[arg(long, default_value_t = 30)]
+        rollouts: usize,
     },
     /// Rollouts and edits in place on real Alloy processes under traffic, and what arrives. Exits 1 on any harm
     Collectors {
@@ -119,6 +129,7 @@ async fn main() {
         Benchmark::Pipelines => pipelines::run().await,
         Benchmark::Discovery { collectors } => discovery::run(collectors).await,
         Benchmark::Rollout { collectors, poll } => rollout::run(collectors, poll).await,
+        Benchmark::ManyRollouts { collectors, rollouts } => many_rollouts::run(collectors, rollouts).await,
         Benchmark::Brake => brake::run().await,
         Benchmark::Campaign { first, seeds, worlds } => exit_unless(campaign::run(first..first + seeds, worlds).await),
         Benchmark::Collectors { alloy, only } => exit_unless(collectors::run(&alloy, &only).await),

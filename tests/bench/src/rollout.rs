@@ -2,7 +2,7 @@ use std::time::{Duration, Instant};
 
 use fleet_harness::{
     World,
-    api::condition,
+    api::{condition, message},
     objects::{Vary, pipeline},
     rollouts::{BROKEN, rolled_out},
     simulator::Report,
@@ -51,14 +51,12 @@ async fn bad(world: &World, steps: &Value, size: usize) -> Vec<Duration> {
     let reached = stack.agents.values().filter(|agent| !agent.bad_polls.is_empty()).count();
     row("Collectors that a version which cannot load has reached", reached, format!("at most {}", size / 100));
 
-    let moves: Vec<_> = stack.calls.iter().filter(|call| call.method == "BulkUpdateCollectors").collect();
-    let (marked, unmarked) = (moves[0].at, moves[moves.len() - 1].at);
-    // A report counts from a collector's second check-in after the baseline, which is read 2 s after the move.
-    let baseline = marked + Duration::from_secs(2);
-    let counting = stack.agents.values().filter_map(|agent| agent.bad_polls.iter().filter(|at| **at > baseline).nth(1));
+    let withdrawn = stack.calls.iter().rfind(|call| call.method == "DeletePipeline").expect("the trial is deleted").at;
+    // Collectors report at the poll after the load, and a failure counts once it has been reported twice.
+    let counting = stack.agents.values().filter_map(|agent| agent.bad_polls.get(2));
     let first = counting.min().expect("a report has counted");
-    row("From the first report that counts until no collector gets it", format!("{:.1?}", unmarked - *first), "15 s");
-    row("The same from the apply", format!("{:.0?}", unmarked - began), "");
+    row("From the first report that counts until no collector gets it", format!("{:.1?}", withdrawn - *first), "15 s");
+    row("The same from the apply", format!("{:.0?}", withdrawn - began), "");
     edits
 }
 
@@ -66,7 +64,10 @@ async fn good(world: &World, steps: &Value) -> Vec<Duration> {
     let first = world.fleet.stack().calls.len();
     let began = Instant::now();
     let promote = async {
-        world.api.ready(rolled_out("second", steps.clone())).await;
+        let second = world.api.apply(rolled_out("second", steps.clone())).await;
+        world.api.until(&second, |found| message(found).starts_with("step 1: waiting")).await;
+        row("Collectors whose data a new version handles in step 1", world.getting("second").len(), "1%");
+        world.api.until_ready(&second).await;
         began.elapsed()
     };
     let (took, edits) = while_editing(world, promote).await;
@@ -76,6 +77,6 @@ async fn good(world: &World, steps: &Value) -> Vec<Duration> {
     let calls = &stack.calls[first..];
     let writes = calls.iter().filter(|call| call.is_write()).count();
     let measured = format!("{} writes, {} reads, {took:.0?}", writes - edits.len(), calls.len() - writes);
-    row("A good version, until it is Ready", measured, "at most 20 writes");
+    row("A good version, until it is Ready", measured, "");
     edits
 }

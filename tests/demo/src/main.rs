@@ -1,6 +1,9 @@
 //! `cargo demo`: the operator on a real API server, driven with real kubectl.
 
+mod rollout;
 mod story;
+
+use std::path::PathBuf;
 
 use clap::Parser;
 use fleet_harness::{World, scenarios, world::Setup};
@@ -15,6 +18,9 @@ struct Flags {
     /// Use the stack that the three FLEET_MANAGEMENT_* variables name, apply nothing, and stay up
     #[arg(long)]
     real_fleet: bool,
+    /// Roll a change out to real collectors, with this Alloy program
+    #[arg(long, value_name = "PATH", conflicts_with = "real_fleet")]
+    alloy: Option<PathBuf>,
 }
 
 fn setup(real_fleet: bool) -> Result<Setup, String> {
@@ -57,13 +63,14 @@ async fn stay(world: &World, real_fleet: bool) {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let Flags { keep, real_fleet } = Flags::parse();
+    let Flags { keep, real_fleet, alloy } = Flags::parse();
     let (setup, interrupted) = (setup(real_fleet)?, fleet_shared::startup::shutdown_signal()?);
     let show = async {
         println!("Building both binaries, then starting etcd, kube-apiserver and the chart.");
         let mut world = setup.start().await;
         if !real_fleet {
             story::tell(&mut world).await;
+            rollout::tell(&world, alloy.as_deref()).await;
         }
         if keep && !real_fleet {
             scenarios::stage_the_tutorial(&mut world).await;

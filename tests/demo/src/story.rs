@@ -12,12 +12,12 @@ use fleet_harness::{
 };
 use serde_json::json;
 
-fn show(command: &str, ran: &Ran) {
+pub(crate) fn show(command: &str, ran: &Ran) {
     println!("   $ {command}");
     ran.stdout.lines().chain(ran.stderr.lines()).for_each(|line| println!("   {line}"));
 }
 
-async fn kubectl(world: &World, arguments: &str, input: &str) -> Ran {
+pub(crate) async fn kubectl(world: &World, arguments: &str, input: &str) -> Ran {
     let ran = world.cluster.kubectl(arguments, input).await;
     show(&format!("kubectl {arguments}"), &ran);
     ran

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use fleet_harness::rollouts::{BROKEN, contents};
+use fleet_harness::{
+    rollouts::{BROKEN, contents},
+    simulator::Agent,
+};
 
 use crate::prelude::*;
 
@@ -51,6 +54,36 @@ async fn status_counts_who_gets_a_pipeline_and_who_fails_and_blames_no_pipeline(
 
     world.api.delete(&other).await;
     until_delivered(&world, "Loaded").await;
+}
+
+#[tokio::test]
+async fn delivered_waits_for_check_ins_after_each_edit_and_counts_those_that_never_report() {
+    let world = fleet_of_five(Setup::quick()).await;
+    let metrics = pipeline("metrics");
+    world.start_with_stable_version().await;
+    until_delivered(&world, "Loaded").await;
+    let set_silent = |is_silent| world.fleet.stack().agents.values_mut().for_each(|agent| agent.is_silent = is_silent);
+    set_silent(true);
+    *world.fleet.stack().agent("h0000") = Agent::never_reporting();
+    world.fleet.stack().agent("h0001").refused_polls = 1;
+
+    world.api.ready(metrics.clone().with("spec.contents", contents("second"))).await;
+    world.settle("ListCollectorsV2").await;
+    let waiting = world.api.get(&metrics).await.unwrap();
+    assert_eq!(condition(&waiting, "Delivered")["reason"], "AwaitingCollectors");
+
+    set_silent(false);
+    assert_eq!(
+        until_delivered(&world, "Loaded").await["status"]["delivery"],
+        json!({"reach": 5, "failing": 0, "unknown": 1})
+    );
+
+    world.api.ready(metrics.clone().with("spec.contents", contents(BROKEN))).await;
+    until_delivered(&world, "LoadFailed").await;
+    until("status to exit 1", async || (world.cli("status default/metrics", "").await.code == 1).then_some(())).await;
+
+    world.api.ready(metrics.with("spec.matchers", json!(["env=none"]))).await;
+    assert_eq!(condition(&until_delivered(&world, "NoMatch").await, "Delivered")["status"], "False");
 }
 
 #[tokio::test]
@@ -107,6 +140,6 @@ async fn under_tenancy_only_the_command_shows_the_text_of_an_error() {
 
     assert_has(failing["status"]["delivery"]["errors"][0]["sampleID"].as_str().unwrap(), "h000");
     let visible = world.cluster.kubectl("get pipelines,events --all-namespaces --output json", "").await.ok();
-    assert!(!visible.contains("7:3"), "{visible}");
+    assert!(!visible.contains("7:3") && !visible.contains("spec.contents:"), "{visible}");
     assert_has(&world.cli("status default/metrics", "").await.ok(), "7:3: cannot load");
 }

@@ -9,6 +9,8 @@ use fleet_harness::{
     prometheus::Prometheus,
     rollouts::{BROKEN, FATAL, contents, rolled_out},
     scenarios::follow_advice,
+    simulator::Report,
+    tools::workspace,
 };
 
 use crate::prelude::*;
@@ -44,6 +46,9 @@ async fn a_good_version_goes_out_step_by_step_and_waits_for_its_approval() {
     let id = world.fleet.stack().pipeline("metrics").unwrap().id;
     let second = rolled_out("second", json!([{"percent": 2, "approval": true}, {"percent": 10, "approval": true}]));
     let planned = world.cli("plan -f -", &second.to_string()).await.stdout;
+    assert!(!planned.contains("only with the promotion"), "{planned}");
+    let narrower = second.clone().with("spec.matchers", json!(["env=prod", "zone!=a"]));
+    assert_has(&world.cli("plan -f -", &narrower.to_string()).await.stdout, "only with the promotion: matchers");
     assert_has(&planned, "step 1: 2 of 100 collectors (2%, then approval)\n      step 2: 10 of 100 collectors");
 
     world.api.apply(second.clone()).await;
@@ -59,7 +64,8 @@ async fn a_good_version_goes_out_step_by_step_and_waits_for_its_approval() {
     assert_eq!(shown["versions"][1]["sampleIDs"], json!(canaries));
     assert_has(&world.cli(&format!("explain {}", canaries[0]), "").await.ok(), "this collector is a canary");
     let exported = world.cli("export --collectors", "").await.ok();
-    assert!(exported.contains(&canaries[0]) && !exported.contains("canary"), "{exported}");
+    assert!(exported.contains(&canaries[0]) && exported.contains("first.example"), "{exported}");
+    assert!(["canary", "fleet_rollout", "second.example"].iter().all(|word| !exported.contains(word)), "{exported}");
 
     follow_advice(&world, message(&waiting), "=2/1").await;
     let waiting = until_message(&world, "step 2 has passed").await;
@@ -73,6 +79,9 @@ async fn a_good_version_goes_out_step_by_step_and_waits_for_its_approval() {
     assert_eq!(world.fleet.stack().pipeline("metrics").unwrap().id, id);
     assert_has(&world.api.until_event(&second, "Promoted").await, "generation 2");
     until_no_record(&world).await;
+    assert!(world.fleet.stack().agents.values().all(|agent| agent.has_read_as.iter().eq(["metrics"])));
+    let first = second.with("spec.contents", contents("first"));
+    assert_has(&world.cli("plan -f -", &first.to_string()).await.stdout, "no steps, as this version was stable lately");
 }
 
 #[tokio::test]
@@ -83,7 +92,7 @@ async fn a_version_that_cannot_load_is_undone_and_the_stable_one_is_defended_unt
     let undone = world.api.until_unready(&broken, "RolledBack").await;
 
     assert_has(message(&undone), "of 3 marked collectors failed to load");
-    assert_has(message(&undone), "7:3: cannot load");
+    assert_has(message(&undone), "spec.contents:10: cannot load");
     assert_eq!(condition(&undone, "Stalled")["status"], "True");
     world.assert_at_rest_on("first");
     assert_eq!(world.fleet.stack().agents.values().filter(|agent| !agent.bad_polls.is_empty()).count(), 3);
@@ -99,6 +108,7 @@ async fn a_version_that_cannot_load_is_undone_and_the_stable_one_is_defended_unt
     world.cluster.kubectl(retry, "").await.ok();
     world.api.until_ready(&broken).await;
     world.assert_at_rest_on(BROKEN);
+    assert!(world.fleet.stack().agents.values().all(|agent| agent.report == Some(Report::Applied)));
 }
 
 #[tokio::test]
@@ -131,11 +141,13 @@ async fn a_check_of_the_real_prometheus_sees_only_the_canaries_and_decides() {
     // If these were not escaped, a query for one would find them all.
     let ids: Vec<String> = numbered(20).iter().map(|id| format!("{id}|.*")).collect();
     let world = running(Setup::quick().set("rollouts.allowCIDRs", json!(["127.0.0.1/32"])), &ids).await;
-    let sending = Arc::new(Mutex::new(ids));
+    let sending = Arc::new(Mutex::new(ids.clone()));
     let exposed = Arc::clone(&sending);
+    // Another pipeline of each collector goes on sending whatever happens.
     let expose = async move || {
-        let ids = exposed.lock().unwrap();
-        ids.iter().map(|id| format!("sent{{collector_id=\"{id}\"}} 1\n")).collect::<String>()
+        let line = |id: &String, pipeline: &str| format!("sent{{collector_id=\"{id}\",pipeline=\"{pipeline}\"}} 1\n");
+        let own: String = exposed.lock().unwrap().iter().map(|id| line(id, "metrics")).collect();
+        own + &ids.iter().map(|id| line(id, "other")).collect::<String>()
     };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let job = json!({
@@ -149,27 +161,30 @@ async fn a_check_of_the_real_prometheus_sees_only_the_canaries_and_decides() {
         let is_it = |data: &Value| data["result"][0]["value"][1] == count;
         until("a scrape", async || prometheus.ask("query", "sum(sent)").await.filter(is_it)).await;
     };
-    let query = json!({"url": prometheus.url, "query": "sum(sent{collector_id=~\"$canaries\"}) > 0"});
-    let checked = |version: &str| {
-        let checks = json!([{"name": "samples-flow", "prometheus": query}]);
-        rolled_out(version, json!([{"percent": 10, "approval": true}])).with("spec.rollout.checks", checks)
+    // The manual's own query, for this metric, and with a range that a test can wait for.
+    let sample = std::fs::read_to_string(workspace().join("deploy/samples/valid/rollout.yaml")).unwrap();
+    let manual = sample.split_once("query: >-").unwrap().1.split_once("contents:").unwrap().0;
+    let query = manual.replace("up{", "sent{").replace("[2m]", "[3s]");
+    let checked = |version: &str, query: &str| {
+        let checks = json!([{"name": "samples-flow", "prometheus": {"url": prometheus.url, "query": query}}]);
+        rolled_out(version, json!([{"percent": 50, "approval": true}])).with("spec.rollout.checks", checks)
     };
 
-    until_sending("20").await;
-    let second = world.api.until_unready(&world.api.apply(checked("second")).await, "AwaitingApproval").await;
+    until_sending("40").await;
+    let second = world.api.until_unready(&world.api.apply(checked("second", &query)).await, "AwaitingApproval").await;
     let canaries = world.getting("second");
     follow_advice(&world, message(&second), "=2/1").await;
     world.api.until_ready(&second).await;
 
-    sending.lock().unwrap().retain(|id| !canaries.contains(id));
-    until_sending("18").await;
-    let undone = world.api.until_unready(&world.api.apply(checked("third")).await, "RolledBack").await;
-    assert_has(message(&undone), "the check samples-flow had no result");
+    sending.lock().unwrap().retain(|id| !canaries[1..].contains(id));
+    until_sending("31").await;
+    let undone = world.api.until_unready(&world.api.apply(checked("third", &query)).await, "RolledBack").await;
+    assert_has(message(&undone), "in step 1, because the check samples-flow had no result");
     world.assert_at_rest_on("second");
 
-    drop(prometheus);
-    world.api.apply(checked("fourth")).await;
-    until_message(&world, "the check samples-flow cannot be asked").await;
+    world.api.apply(checked("fourth", "sum(sent{collector_id=~\"$canaries\"} > 0")).await;
+    until_message(&world, "the check samples-flow cannot be asked: Prometheus answered HTTP 400: invalid parameter")
+        .await;
     assert_eq!(world.getting("fourth"), canaries);
 }
 
@@ -198,7 +213,7 @@ async fn without_version_2_a_step_waits_and_a_person_can_promote() {
     until_message(&world, "does not serve version 2").await;
     world.settle("ListPipelines").await;
     world.api.until_unready(&second, "RollingOut").await;
-    world.assert_at_rest_on("first");
+    assert_eq!(world.getting("first").len(), 10);
 
     world.api.annotate(&second, "rollout-promote", "2").await;
     world.api.until_ready(&second).await;
@@ -214,8 +229,9 @@ async fn a_kill_after_each_write_leaves_every_collector_one_version_and_nothing_
     }
 
     let second = world.api.apply(rolled_out("second", json!([{"percent": 10}]))).await;
-    // The exclusion, the canary, the marks, the promotion, and the removal of the first three.
-    for getting_second in [0, 0, 3, 30, 30, 30, 30] {
+    // The trial, its picks and canaries, the trial on all and its removal; the switch, its canaries, and the promotion;
+    // and the removal of the marks.
+    for getting_second in [0, 0, 0, 0, 0, 0, 3, 30, 30] {
         writes += 1;
         until_eq(|| world.fleet.stack().writes(), writes).await;
         world.controller = None;
@@ -231,7 +247,7 @@ async fn a_kill_after_each_write_leaves_every_collector_one_version_and_nothing_
 }
 
 #[tokio::test]
-async fn a_new_pipeline_rolls_out_too_and_its_deletion_takes_both_versions_at_once() {
+async fn a_new_pipeline_rolls_out_under_its_own_name_and_its_deletion_leaves_nothing() {
     let mut world = World::start().await;
     for id in numbered(10) {
         world.fleet.stack().register(&id, &[("env", "prod")]);
@@ -240,7 +256,7 @@ async fn a_new_pipeline_rolls_out_too_and_its_deletion_takes_both_versions_at_on
 
     let new = world.api.apply(rolled_out("first", json!([{"percent": 20, "hold": "1h"}]))).await;
     until_message(&world, "holding until").await;
-    assert_eq!(world.getting("first").len(), 2);
+    assert_eq!((world.getting("first").len(), world.fleet.stack().pipeline_names()), (2, vec!["metrics".into()]));
 
     world.api.delete(&new).await;
     assert_eq!(world.fleet.stack().pipeline_names(), [""; 0]);
@@ -264,5 +280,5 @@ async fn attributes_neither_adopt_nor_drop_a_mark() {
     world.api.delete(&grasping).await;
     world.api.delete(&host).await;
 
-    assert_eq!(world.fleet.stack().remote("h0000"), format!("{mark}=canary"));
+    assert_eq!(world.fleet.stack().remote("h0000"), format!("{mark}=canary-1"));
 }

@@ -68,9 +68,9 @@ impl World {
         let stack = self.fleet.stack();
         assert_eq!(stack.getting(&tag(version)).len(), stack.collectors.len());
         let names = stack.pipeline_names();
-        assert!(!names.iter().any(|name| name.contains("canary")), "{names:?}");
-        let matchers = stack.pipeline("metrics").map(|pipeline| pipeline.matchers);
-        assert!(!json!(matchers).to_string().contains("fleet_rollout_"), "{matchers:?}");
+        assert!(!names.iter().any(|name| name.contains("_canary_") || name.contains("_trial_")), "{names:?}");
+        let own = stack.pipeline("metrics").map(|pipeline| (pipeline.matchers, pipeline.contents));
+        assert!(!json!(own).to_string().contains("fleet_rollout_"), "{own:?}");
         let mut keys = stack.collectors.values().flat_map(|collector| collector.remote_attributes.keys());
         assert_eq!(keys.find(|key| key.starts_with("fleet_rollout_")), None);
     }

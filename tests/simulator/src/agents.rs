@@ -61,6 +61,11 @@ struct Module {
 }
 
 impl Agent {
+    /// An Alloy before 1.12.
+    pub fn never_reporting() -> Self {
+        Self { never_reports: true, ..Self::default() }
+    }
+
     fn report(&mut self) {
         match &mut self.outcome {
             _ if self.never_reports => {}
@@ -74,8 +79,12 @@ impl Agent {
     }
 
     fn fetch(&mut self, modules: &BTreeMap<&str, Module>, settings: &Settings) {
-        let find =
-            |text: &Option<String>| text.clone().filter(|text| modules.values().any(|one| one.text.contains(text)));
+        // Alloy's errors quote the string that they are about.
+        let find = |text: &Option<String>| {
+            let text = text.as_deref()?;
+            let having = modules.values().find(|module| module.text.contains(text))?;
+            Some(having.text.split('"').find(|part| part.contains(text)).unwrap_or(text).trim().to_owned())
+        };
         let fault = find(&settings.fails_on);
         self.bad_polls.extend(fault.is_some().then(Instant::now));
         self.is_silent = find(&settings.hangs_on).is_some();

@@ -12,6 +12,7 @@ mod lint;
 mod manual;
 mod otel;
 mod reference;
+mod rewrites;
 mod rollouts;
 mod sources;
 mod tenancy;

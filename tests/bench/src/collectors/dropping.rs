@@ -21,7 +21,9 @@ pub(super) async fn run(world: &World, program: &Path) -> Vec<String> {
     let prometheus = Prometheus::start(&world.cluster, &json!({}));
     let sample = sample(&prometheus.url);
     let good = sample["spec"]["contents"].as_str().unwrap_or_default();
-    world.api.ready(sample.clone().with("spec.rollout", Value::Null)).await;
+    let mut first = sample.clone();
+    first["spec"].as_object_mut().expect("it has a spec").remove("rollout");
+    world.api.ready(first).await;
     let mut hosts = Vec::new();
     for number in 0..4 {
         hosts.push(Host::start(world, program, NAME, number).await);
