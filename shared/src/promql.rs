@@ -13,9 +13,9 @@ const VARIABLES: [&str; 3] = [CANARIES, CANARY_COUNT, PIPELINE];
 
 static VARIABLE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$(?:\{([A-Za-z_]+)\}|([A-Za-z_]+))").expect("it is valid"));
-/// Strings, comments, selectors' braces, comparisons and words. The rest does not matter here.
+/// Strings, comments, brackets, comparisons and words. The rest does not matter here.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`|#.*|\$\{\w*\}|[{}]|[=!]~|[=!<>]=?|[$\w:]+"#)
+    Regex::new(r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`|#.*|\$\{\w*\}|[{}()]|[=!]~|[=!<>]=?|[$\w:]+"#)
         .expect("it is valid")
 });
 
@@ -53,32 +53,37 @@ fn escape(text: &str, write_code: fn(&mut String, u32) -> std::fmt::Result) -> S
 }
 
 /// How a query tells a bad version from a good one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Test {
+    /// It compares with `bool`, so it fails by giving 0, as well as by having no series.
+    Truth,
     /// It drops the series that are bad, so it fails by having none.
     Filter,
-    /// It only has comparisons with `bool`, so it fails by giving 0 too.
-    Truth,
     /// It passes at any value.
     None,
 }
 
-/// How a query tells.
+/// How a query tells. Its outermost comparison decides.
 pub fn test_of(query: &str) -> Test {
     let tokens = tokens(query);
     let mut is_in_selector = false;
-    let mut test = Test::None;
+    let mut depth = 0;
+    let mut found = Vec::new();
     for (place, token) in tokens.iter().enumerate() {
         let has_bool = tokens.get(place + 1).is_some_and(|next| next.eq_ignore_ascii_case("bool"));
         match token.to_ascii_lowercase().as_str() {
             "{" | "}" => is_in_selector = *token == "{",
             _ if is_in_selector => {}
-            "==" | "!=" | "<" | ">" | "<=" | ">=" if has_bool => test = Test::Truth,
-            "==" | "!=" | "<" | ">" | "<=" | ">=" | "unless" | "absent" | "absent_over_time" => return Test::Filter,
+            "(" => depth += 1,
+            ")" => depth -= 1,
+            "==" | "!=" | "<" | ">" | "<=" | ">=" if has_bool => found.push((depth, Test::Truth)),
+            "==" | "!=" | "<" | ">" | "<=" | ">=" | "unless" | "absent" | "absent_over_time" => {
+                found.push((depth, Test::Filter))
+            }
             _ => {}
         }
     }
-    test
+    found.into_iter().min().map_or(Test::None, |(_, test)| test)
 }
 
 /// Why a query cannot fail, or cannot match its canaries. None of them quotes more of it than a variable.
@@ -88,8 +93,7 @@ pub fn doubts(query: &str) -> Vec<String> {
     if test_of(query) == Test::None {
         doubts.push("it has no comparison, so it passes at any value; end it with one, such as > 0".to_owned());
     }
-    let has_fallback = matches!(tokens[..], [.., "or", "vector", _] | [.., "or", "on", "vector", _]);
-    if has_fallback && query.trim_end().ends_with(')') {
+    if matches!(tokens[..], [.., "or", "vector", "(", _, ")"] | [.., "or", "on", "(", ")", "vector", "(", _, ")"]) {
         doubts.push("it ends with `or vector(...)`, so it always has a result and cannot fail".into());
     }
     for unknown in
@@ -136,6 +140,8 @@ mod tests {
             (r#"sum(up{id=~"$canaries"}) > bool 0"#, Test::Truth, ""),
             (r#"sum(a{id=~"$canaries", b!="<"}) / sum(c) # > 0"#, Test::None, "it has no comparison"),
             (r#"up{id=~"$canaries"} > 0 or vector(1)"#, Test::Filter, "cannot fail"),
+            (r#"count(up{id=~"$canaries"} > 0) >= bool 9"#, Test::Truth, ""),
+            (r#"min(up{id=~"$canaries"} > bool 0) == 1"#, Test::Filter, ""),
             (r#"up{id=~""} == 1"#, Test::Filter, "does not name $canaries"),
             (r#"up{id="$canaries"} == 1"#, Test::Filter, "is a regular expression"),
             (r#"up{id=~`$canaries`} == 1"#, Test::Filter, "is a regular expression"),

@@ -9,6 +9,9 @@ use crate::{
     resources::{RolloutCheck, RolloutSpec, RolloutStep},
 };
 
+/// One collector in so many is taken for noise.
+const NOISE_DIVISOR: usize = 1000;
+
 /// A field below `spec.rollout`, and what is wrong with it.
 pub type Fault = (String, String);
 
@@ -60,6 +63,11 @@ impl Schedule {
     /// How many of so many canaries may fail or stay silent.
     pub fn tolerated(&self, canaries: usize) -> usize {
         canaries * self.max_failed_percent / 100
+    }
+
+    /// The same where hosts die, or fail, for reasons of their own. Among thousands, a few always do.
+    pub fn tolerated_with_noise(&self, collectors: usize) -> usize {
+        self.tolerated(collectors).max(collectors / NOISE_DIVISOR)
     }
 }
 

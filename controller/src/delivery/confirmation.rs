@@ -53,6 +53,7 @@ impl Confirmation {
         let count = count.ok()?;
         self.uptake.handle_count(&count, PATIENCE);
         let confirmed = Confirmed { generation: self.generation, is_loaded: count.loaded > 0, unknown: count.unknown };
-        (self.uptake.is_complete() && count.errors.failing == 0 && count.heard > 0).then_some(confirmed)
+        (self.uptake.is_complete() && count.errors.failing == 0 && count.loaded + count.unknown > 0)
+            .then_some(confirmed)
     }
 }

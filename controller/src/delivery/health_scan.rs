@@ -11,6 +11,8 @@ use crate::fleet::{Filter, FleetError, Page};
 /// Scans take at most half of the time, and a fifth without an urgent request.
 const PAUSE_FOR_EACH_SECOND: u32 = 4;
 
+const RETRIES: u32 = 3;
+
 /// When a count is wanted.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Urgency {
@@ -25,6 +27,8 @@ struct Pass<K> {
     began: Instant,
     filter: Filter,
     token: String,
+    /// How often in a row the page with that token has failed.
+    failures: u32,
     requests: BTreeMap<K, HealthRequest>,
 }
 
@@ -97,7 +101,7 @@ impl<K: Ord + Clone> HealthScan<K> {
             let is_due = |_: &K, (_, urgency): &mut (HealthRequest, Urgency)| !matches!(urgency, Urgency::Low(moment) if *moment > now);
             let due = self.waiting.extract_if(.., is_due);
             let requests: BTreeMap<K, HealthRequest> = due.map(|(key, (request, _))| (key, request)).collect();
-            Pass { began: now, filter: common_filter(requests.values()), token: String::new(), requests }
+            Pass { began: now, filter: common_filter(requests.values()), token: String::new(), failures: 0, requests }
         });
         (pass.filter.clone(), pass.token.clone())
     }
@@ -111,12 +115,17 @@ impl<K: Ord + Clone> HealthScan<K> {
     ) -> Vec<(K, Result<HealthCount, String>)> {
         self.is_calling = false;
         let Some(mut pass) = self.pass.take() else { return Vec::new() };
+        // Hundreds of pages would seldom all succeed at the first try.
+        if page.is_err() && !pass.token.is_empty() && pass.failures < RETRIES {
+            self.pass = Some(Pass { failures: pass.failures + 1, ..pass });
+            return Vec::new();
+        }
         if let Ok(page) = &page {
             for request in pass.requests.values_mut() {
                 page.collectors.iter().for_each(|health| request.count.see(health));
             }
             if let Some(token) = page.next.clone().filter(|_| !pass.requests.is_empty()) {
-                self.pass = Some(Pass { token, ..pass });
+                self.pass = Some(Pass { token, failures: 0, ..pass });
                 return Vec::new();
             }
         }
@@ -137,4 +146,43 @@ fn common_filter<'a>(requests: impl Iterator<Item = &'a HealthRequest>) -> Filte
         common.retain(|matcher| list.contains(matcher));
     }
     Filter::Matching(common.iter().map(ToString::to_string).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::{super::Uptake, *};
+    use crate::fleet::Audience;
+
+    #[test]
+    fn one_pass_serves_all_who_wait_with_their_common_matchers_and_outlasts_a_failed_page() {
+        let now = Instant::now();
+        let mut scan = HealthScan::new();
+        for team in ["a", "b"] {
+            let audience =
+                Audience::of(&from_value(json!({"matchers": ["env=prod", format!("team={team}")]})).unwrap());
+            scan.set(team, Some((Uptake::new(audience, None, None).request(), Urgency::High)));
+        }
+        let page = |team: &str, next: Option<&str>| {
+            let fields = json!({"localAttributes": {"env": "prod", "team": team}, "state": {"lastSeen": "2026-01-01T00:00:00Z"}});
+            Ok(Page { collectors: vec![from_value(fields).unwrap()], next: next.map(String::from) })
+        };
+        let answers =
+            [page("a", Some("2")), Err(FleetError::of_answer(503, "", "")), page("a", Some("3")), page("b", None)];
+
+        let mut tokens = Vec::new();
+        let mut counts = Vec::new();
+        for answer in answers {
+            let (filter, token) = scan.poll_call(now);
+            assert_eq!(filter, Filter::Matching(vec!["env=\"prod\"".into()]));
+            tokens.push(token);
+            counts.extend(
+                scan.handle_page(answer, Duration::ZERO, now).into_iter().map(|(key, count)| (key, count.unwrap().all)),
+            );
+        }
+
+        assert_eq!(tokens, ["", "2", "2", "3"]);
+        assert_eq!((counts, scan.wants_call(now)), (vec![("a", 2), ("b", 1)], false));
+    }
 }

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use fleet_shared::resources::CollectorType;
 use jiff::Timestamp;
 
 use super::Figures;
@@ -34,6 +35,8 @@ pub(crate) struct HealthCount {
     pub(crate) heard: usize,
     pub(crate) loaded: usize,
     pub(crate) unknown: usize,
+    /// Those whose last poll has failed.
+    pub(crate) unsure: usize,
     /// Without those that another rollout has given something new.
     pub(crate) failing: usize,
     /// Those of the failing that have checked in during this round, and those that are our own canaries.
@@ -50,8 +53,9 @@ impl HealthCount {
         &self.audience
     }
 
-    pub(crate) fn see(&mut self, Health { collector, last_seen, load, .. }: &Health) {
-        let Some(last_seen) = *last_seen else { return };
+    pub(crate) fn see(&mut self, health: &Health) {
+        let Health { collector, last_seen: Some(last_seen), .. } = health else { return };
+        let last_seen = *last_seen;
         self.latest_check_in = self.latest_check_in.max(Some(last_seen));
         let is_gone = self.written_at.or(self.latest_check_in).is_some_and(|moment| last_seen + RECENT < moment);
         if is_gone || collector.marked_inactive_at.is_some() || !self.audience.includes(collector) {
@@ -60,12 +64,16 @@ impl HealthCount {
         let is_heard = self.round_began.is_some_and(|began| last_seen > began);
         self.all += 1;
         self.heard += usize::from(is_heard);
-        match load {
+        // Among thousands of Alloys, some alert is always firing. A Supervisor has no other way to tell of a crash.
+        let is_supervised = collector.program() == CollectorType::OpenTelemetryCollector;
+        let load = if is_supervised { health.strict_load() } else { health.load.clone() };
+        match &load {
             Load::Applied if is_heard => {
                 self.loaded += 1;
                 self.sample.extend((self.sample.len() < SAMPLE).then(|| collector.id.clone()));
             }
             Load::Applied => {}
+            Load::PollFailed => self.unsure += 1,
             Load::Unknown => self.unknown += usize::from(is_heard),
             Load::Failed(error) => {
                 self.errors.add_failure(&collector.id, error);
@@ -122,6 +130,7 @@ impl Uptake {
             heard: 0,
             loaded: 0,
             unknown: 0,
+            unsure: 0,
             failing: 0,
             failing_since: 0,
             failing_canaries: 0,

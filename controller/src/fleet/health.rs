@@ -24,10 +24,12 @@ pub(crate) fn read_interval(resync: Duration) -> Duration {
 /// What a collector last said of its whole configuration. It names no version of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Load {
-    /// It is still at it, has never said, or has only said that a poll has failed.
+    /// It is still at it, or has never said.
     #[default]
     Unknown,
     Applied,
+    /// A poll has failed. That hides how loading went until the next poll, and for good if it had failed.
+    PollFailed,
     /// With the start of its error.
     Failed(Text),
 }
@@ -74,7 +76,7 @@ impl From<Wire> for Health {
         let error = config.error_message.unwrap_or_default();
         let load = match config.status.as_deref() {
             Some("RemoteConfigStatuses_APPLIED") => Load::Applied,
-            Some("RemoteConfigStatuses_FAILED") if is_about_a_poll(&error) => Load::Unknown,
+            Some("RemoteConfigStatuses_FAILED") if is_about_a_poll(&error) => Load::PollFailed,
             Some("RemoteConfigStatuses_FAILED") => Load::Failed(Text::from(&*clip(error.trim(), LONGEST_ERROR))),
             _ => Load::Unknown,
         };
@@ -184,7 +186,7 @@ mod tests {
         assert_eq!(load(json!({"status": "healthy"})), Load::Unknown);
         assert_eq!(load(reported(json!("RemoteConfigStatuses_APPLYING"), "")), Load::Unknown);
         assert_eq!(load(reported(json!(1), "")), Load::Applied);
-        assert_eq!(load(reported(json!(3), "unavailable: 503 Service Unavailable")), Load::Unknown);
+        assert_eq!(load(reported(json!(3), "unavailable: 503 Service Unavailable")), Load::PollFailed);
         let cut = "x".repeat(197) + "...";
         assert_eq!(load(reported(json!(3), &"x".repeat(5000))), Load::Failed(cut.as_str().into()));
     }

@@ -177,7 +177,7 @@ const LEFT: &str = "most of its canaries have left Fleet, and so have those that
 /// A group in which more than the tolerated share are not `done`. However much is tolerated, one has to be.
 fn lagging_group(inputs: &StepInputs<'_>, canaries: &Canaries, done: fn(&Count) -> usize) -> Option<Count> {
     let lags = |count: &Count| {
-        count.all - done(count) > inputs.schedule.tolerated(count.all) || (count.all > 0 && done(count) == 0)
+        count.all - done(count) > inputs.schedule.tolerated_with_noise(count.all) || (count.all > 0 && done(count) == 0)
     };
     GROUPS.into_iter().map(|group| canaries.count(inputs.value, group)).find(lags)
 }
@@ -249,7 +249,8 @@ mod tests {
         let earlier = (200, "linux", "canary-1", Applied, 0..1000);
         let added = |count, said, polling| (count, "windows", "canary-2", said, polling);
         let other = |count, polling| (count, "linux", "canary-2", Applied, polling);
-        let cases: [(&[Hosts<'_>], usize, u64, (i64, &str)); 8] = [
+        let cases: [(&[Hosts<'_>], usize, u64, (i64, &str)); 9] = [
+            (&[other(999, 0..1000), added(1, Applied, 0..10)], 0, 0, (20, "pass")),
             (&[added(10, Applied, 0..1000)], 0, 0, (20, "pass")),
             (&[earlier.clone(), added(10, Failed, 0..1000)], 5, 0, (20, "10 of 10 marked collectors failed to load")),
             (&[other(99, 0..1000), added(1, Failed, 0..1000)], 5, 0, (20, "pass")),

@@ -16,6 +16,9 @@ pub(super) const SURE_LISTS: u8 = 2;
 /// A collector that polls as often as by default is alive if it has checked in this lately.
 const SURELY_RECENT: Duration = Duration::from_secs(90);
 
+/// Up to one in so many canaries may have died between two steps for reasons of their own.
+const STALE_DIVISOR: usize = 10;
+
 /// A marked collector, as one list shows it.
 #[derive(Clone, Debug)]
 pub(super) struct Sighting {
@@ -80,7 +83,7 @@ impl Reports {
             Load::Failed(_) => self.failures = self.failures.saturating_add(is_new.into()).max(1),
             Load::Applied => self.failures = 0,
             // A refused poll hides what it had said, and does not take that back.
-            Load::Unknown => return,
+            Load::Unknown | Load::PollFailed => return,
         }
         self.load = sighting.load.clone();
     }
@@ -249,6 +252,15 @@ impl Canaries {
         self.listed().filter(move |(_, canary)| canary.value.stage == stage && canary.has_left()).map(|(id, _)| id)
     }
 
+    /// The canaries of earlier steps that have died since, as some hosts do in a long wait. If many have, none is excused.
+    pub(super) fn stale(&self, value: MarkValue, fleet_time: Option<Timestamp>) -> Vec<Text> {
+        let alive_since = self.alive_since(fleet_time);
+        let earlier = || self.members(value, Group::All).filter(|(_, canary)| canary.value != value);
+        let has_died = |canary: &Canary| canary.reports.load == Load::Applied && canary.reports.last_seen < alive_since;
+        let stale: Vec<Text> = earlier().filter(|(_, canary)| has_died(canary)).map(|(id, _)| id.clone()).collect();
+        if stale.len() * STALE_DIVISOR <= earlier().count() { stale } else { Vec::new() }
+    }
+
     fn listed(&self) -> impl Iterator<Item = (&Text, &Canary)> {
         self.all.iter().filter(|(_, canary)| !matches!(canary.presence, Presence::Missing(_)))
     }
@@ -341,6 +353,20 @@ mod tests {
 
             let count = canaries.count(CANARY, Group::All);
             assert_eq!((count.loaded, count.failures.failing), expected, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_few_canaries_that_died_between_steps_are_excused_and_many_are_not() {
+        for (dead, excused) in [(0, 0), (2, 2), (3, 0)] {
+            let second = |id| if id < dead { 10 } else { 1000 };
+            let hosts: Vec<_> =
+                (0..20).map(|id| host(&id.to_string(), "canary-1", second(id), Said::Applied)).collect();
+            let target = target(1, 10, &[]);
+            let mut canaries = Canaries::default();
+            canaries.handle_sightings(&sightings(&hosts, &target));
+
+            assert_eq!(canaries.stale(target.value, None).len(), excused);
         }
     }
 

@@ -49,5 +49,5 @@ pub(super) fn schedule(max_failed_percent: usize) -> Schedule {
 pub(super) fn target(step_index: usize, percent: usize, matchers: &[&str]) -> Target {
     let matchers = matchers.iter().map(|text| text.parse().unwrap()).collect();
     let step = Step { percent, matchers, ..schedule(0).steps.remove(0) };
-    Target { value: MarkValue { step_index, ..CANARY }, audiences: Vec::new(), step }
+    Target { value: MarkValue { step_index, ..CANARY }, audiences: Vec::new(), last_choice: None, step }
 }

@@ -16,13 +16,15 @@ use crate::{
 
 /// The number of collectors that fail for reasons of their own moves by about this share.
 const NOISE_DIVISOR: usize = 10;
+/// Fleet refuses some polls at any time, so up to one collector in so many may be unsure.
+const UNSURE_DIVISOR: usize = 20;
 /// A list can be empty by mistake.
 const EMPTY_COUNTS_BELIEVED: u32 = 4;
 /// The deadline is many polling intervals, so this share of it is still several.
 const PATIENCE_DIVISOR: u32 = 5;
 
 /// How long collectors are waited for once most others have checked in.
-pub(crate) fn patience(schedule: &Schedule) -> Duration {
+fn patience(schedule: &Schedule) -> Duration {
     schedule.deadline / PATIENCE_DIVISOR
 }
 
@@ -32,6 +34,7 @@ pub(crate) fn patience(schedule: &Schedule) -> Duration {
 pub(crate) struct Baseline {
     failing: usize,
     failing_in_other_rollouts: usize,
+    unsure: usize,
     /// Whether most collectors fail, and have done so for two check-ins.
     pub(crate) is_outage: bool,
 }
@@ -64,8 +67,12 @@ impl BaselineAnalysis {
         self.empty_counts = if count.all == 0 { self.empty_counts + 1 } else { 0 };
         let is_doubtful = (1..EMPTY_COUNTS_BELIEVED).contains(&self.empty_counts);
         if !is_doubtful && (!is_outage || self.uptake.is_complete()) {
-            self.baseline =
-                Some(Baseline { failing, failing_in_other_rollouts: count.failing_in_other_rollouts, is_outage });
+            self.baseline = Some(Baseline {
+                failing,
+                failing_in_other_rollouts: count.failing_in_other_rollouts,
+                unsure: count.unsure,
+                is_outage,
+            });
         }
     }
 }
@@ -124,43 +131,49 @@ impl FleetAnalysis {
     }
 
     fn judge(&mut self, count: &HealthCount, schedule: &Schedule) -> Verdict {
-        let allowed = |before: usize| before + before / NOISE_DIVISOR + schedule.tolerated(count.all);
+        let allowed = |before: usize| before + before / NOISE_DIVISOR + schedule.tolerated_with_noise(count.all);
         let is_late = self.deadline.has_passed(schedule.deadline);
+        let has_lasted = self.is_suspicious && count.failing_since > allowed(self.baseline.failing);
+        if has_lasted {
+            return self.failure(count.failing, count);
+        }
         let was_suspicious = std::mem::replace(&mut self.is_suspicious, count.failing > allowed(self.baseline.failing));
-        if self.is_suspicious {
-            if was_suspicious && (count.failing_since > allowed(self.baseline.failing) || is_late) {
-                return self.failure(count.failing, count);
-            }
+        // By the deadline, those that have not checked in again are judged as silent.
+        if self.is_suspicious && !(was_suspicious && is_late) {
             self.uptake.hold_back(count, !was_suspicious);
             return Verdict::wait("more collectors fail than before; waiting for their next check-in");
         }
 
         self.uptake.handle_count(count, patience(schedule));
+        let share = |part: usize| format!("{part} of {}", counted(count.all, "collector"));
+        let wait_until_late = |why: String| if is_late { Verdict::fail(why) } else { Verdict::wait(why) };
         // The other rollout will undo its change if that is the cause.
         if count.failing_in_other_rollouts > allowed(self.baseline.failing_in_other_rollouts) {
-            return match is_late {
-                true => self.failure(count.failing + count.failing_in_other_rollouts, count),
-                false => Verdict::wait("canaries of another rollout fail; waiting to see which is the cause"),
-            };
+            return wait_until_late(format!(
+                "{} fail that another rollout has marked too",
+                share(count.failing_in_other_rollouts)
+            ));
         }
-        // One list may be empty by mistake, but not all of them until the deadline.
-        if count.all == 0 && is_late {
-            return Verdict::Pass;
+        if count.unsure > allowed(self.baseline.failing + self.baseline.unsure) + count.all / UNSURE_DIVISOR {
+            return wait_until_late(format!(
+                "{} report only a failed poll, which may hide a failed load",
+                share(count.unsure)
+            ));
         }
-        if !self.uptake.is_complete() {
-            return match is_late && 2 * count.heard < count.all {
-                true => Verdict::fail(format!(
-                    "only {} of {} have checked in",
-                    count.heard,
-                    counted(count.all, "collector")
-                )),
-                false => Verdict::wait(LOADING),
-            };
-        }
-        self.deadline = Deadline::default();
-        match 2 * count.failing > count.all {
-            true => Verdict::wait("most collectors still cannot load their configuration"),
-            false => Verdict::Pass,
+        match () {
+            // One list may be empty by mistake, but not all of them until the deadline.
+            () if count.all == 0 && is_late => Verdict::Pass,
+            () if !self.uptake.is_complete() && is_late && 2 * count.heard < count.all => {
+                Verdict::fail(format!("only {} have checked in", share(count.heard)))
+            }
+            () if !self.uptake.is_complete() => Verdict::wait(LOADING),
+            () if 2 * count.failing > count.all => {
+                wait_until_late("most collectors still cannot load their configuration".into())
+            }
+            () => {
+                self.deadline = Deadline::default();
+                Verdict::Pass
+            }
         }
     }
 
@@ -178,17 +191,22 @@ mod tests {
     use serde_json::{from_value, json};
 
     use super::{super::fixtures::*, *};
+    use crate::fleet::Load;
 
     fn everyone() -> Audience {
         Audience::of(&from_value(json!({"matchers": ["os=linux"]})).unwrap())
     }
 
-    /// Each 10 s, a letter for each collector: `a` has loaded, `f` fails, `o` fails for another rollout, `-` is silent.
+    /// Each 10 s, a letter for each collector: `a` has loaded, `f` fails, `o` fails for another rollout, `p` has
+    /// had a poll refused, and `-` is silent.
     fn counted(request: HealthRequest, second: i64, row: &str) -> HealthCount {
         let mut count = request.count;
         for (id, letter) in row.chars().enumerate() {
             let said = if "fo".contains(letter) { Said::Failed } else { Said::Applied };
             let mut health = host(&format!("linux-{id}"), "", if letter == '-' { 0 } else { second }, said);
+            if letter == 'p' {
+                health.load = Load::PollFailed;
+            }
             if letter == 'o' {
                 health.collector.remote_attributes =
                     [(Text::from("fleet_rollout_ffffffffffff"), Text::from("trial-1"))].into_iter().collect();
@@ -200,7 +218,10 @@ mod tests {
 
     #[test]
     fn a_write_to_all_is_undone_only_by_more_failures_than_before_that_last() {
-        let cases: [(usize, &[&str], &str); 9] = [
+        let cases: [(usize, &[&str], &str); 12] = [
+            (0, &["aapp", "aapp"], "Wait(\"2 of 4 collectors report only a failed poll"),
+            (0, &["aapp"; 7], "Fail(Failure { why: \"2 of 4 collectors report only"),
+            (0, &["aapp", "aaaa"], "Pass"),
             (0, &["aaaa"], "Wait"),
             (0, &["aaaa", "aaaa"], "Pass"),
             (0, &["aaaf", "aaaf"], "1 of 4 collectors fail to load, against 0 before, such as linux-3"),
@@ -209,7 +230,7 @@ mod tests {
             (0, &["aaao", "aaao", "aaao"], "another rollout"),
             (0, &["aaa-"; 4], "Pass"),
             (0, &["a---"; 7], "only 1 of 4 collectors have checked in"),
-            (4, &["ffff"; 9], "most collectors still cannot load"),
+            (4, &["ffff"; 7], "Fail(Failure { why: \"most collectors still cannot load"),
         ];
         for (failing, rows, expected) in cases {
             let baseline = Baseline { failing, ..Baseline::default() };

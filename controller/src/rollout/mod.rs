@@ -20,7 +20,7 @@ mod verdict;
 pub(crate) use analysis::{StepAnalysis, StepInputs, StepState};
 pub(crate) use canaries::{Canaries, Count, Group};
 pub(crate) use checks::Checks;
-pub(crate) use fleet_analysis::{Baseline, BaselineAnalysis, FleetAnalysis, patience};
+pub(crate) use fleet_analysis::{Baseline, BaselineAnalysis, FleetAnalysis};
 pub(crate) use marks::{AfterFailure, MarkChange, MarkWrites};
 pub(crate) use observer::Observer;
 pub(crate) use sampling::Sample;

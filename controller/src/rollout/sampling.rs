@@ -18,6 +18,7 @@ const SPARE_CANDIDATES: usize = 100;
 /// The least is the best.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Candidate {
+    is_last_choice: bool,
     has_other_mark: bool,
     rank: u64,
     id: Text,
@@ -33,9 +34,8 @@ pub(crate) struct Sample {
     candidates: BinaryHeap<Candidate>,
     /// Whether the list had any collector at all.
     pub(super) was_filled: bool,
-    /// The collectors that the mark would affect, and those of them that the step selects.
-    pub(super) affected: usize,
-    pub(super) population: usize,
+    /// The collectors that the mark would affect, and that the step selects.
+    population: usize,
     /// Whether there were more candidates than it keeps.
     pub(super) has_more: bool,
     pub(super) marked: Vec<(Text, MarkValue)>,
@@ -56,7 +56,7 @@ impl Sample {
             passed_over,
             candidates: BinaryHeap::new(),
             was_filled: false,
-            affected: 0,
+
             population: 0,
             has_more: false,
             marked: Vec::new(),
@@ -71,7 +71,9 @@ impl Sample {
     /// The candidates, with the best in front. Those that other rollouts have `taken` come last.
     pub(super) fn into_ranking(self, taken: &BTreeSet<Text>) -> Vec<Text> {
         let mut candidates = self.candidates.into_sorted_vec();
-        candidates.sort_by_key(|candidate| candidate.has_other_mark || taken.contains(&candidate.id));
+        candidates.sort_by_key(|candidate| {
+            (candidate.is_last_choice, candidate.has_other_mark || taken.contains(&candidate.id))
+        });
         candidates.into_iter().map(|candidate| candidate.id).collect()
     }
 }
@@ -82,11 +84,10 @@ impl Scan for Sample {
         let id = &collector.id;
         let value = self.mark.value_on(collector);
         self.marked.extend(value.map(|value| (id.clone(), value)));
-        if collector.marked_inactive_at.is_some() || !self.target.affects(collector) {
-            return;
-        }
-        self.affected += 1;
-        if !self.target.is_in_step(collector) {
+        if collector.marked_inactive_at.is_some()
+            || !self.target.affects(collector)
+            || !self.target.is_in_step(collector)
+        {
             return;
         }
         self.population += 1;
@@ -95,7 +96,8 @@ impl Scan for Sample {
             return;
         }
         let has_other_mark = collector.marks().next().is_some();
-        self.candidates.push(Candidate { has_other_mark, rank: rank(&self.seed, id), id: id.clone() });
+        let is_last_choice = self.target.last_choice.as_ref().is_some_and(|audience| audience.includes(collector));
+        self.candidates.push(Candidate { is_last_choice, has_other_mark, rank: rank(&self.seed, id), id: id.clone() });
         // Ranks are spread evenly, so one that is far down among those seen so far is far down among all.
         if self.candidates.len() > CANDIDATES_FOR_EACH_PLACE * self.size() + SPARE_CANDIDATES {
             self.candidates.pop();
@@ -114,7 +116,7 @@ mod tests {
             sample.see(&host(&format!("linux-{id}"), "", 0, Said::Applied).collector);
             sample.see(&host(&format!("windows-{id}"), "", 0, Said::Applied).collector);
         }
-        assert_eq!((sample.affected, sample.population, sample.size()), (4000, 2000, 20));
+        assert_eq!((sample.population, sample.size()), (2000, 20));
         assert!(sample.candidates.len() <= 160 && sample.has_more);
         sample.into_ranking(&taken.iter().cloned().collect())[..20].to_vec()
     }

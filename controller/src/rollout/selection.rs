@@ -34,14 +34,15 @@ pub(crate) enum Selection {
     Done(usize, Option<String>),
     /// It has too few, for this reason.
     Starved(String),
-    /// The mark would affect no collector at all.
+    /// The mark would affect no collector of the step.
     Nobody,
 }
 
 #[derive(Debug)]
 struct Shortlist {
     size: usize,
-    affected: usize,
+    /// An empty list proves nothing.
+    was_filled: bool,
     has_more: bool,
     ids: VecDeque<Text>,
 }
@@ -90,10 +91,13 @@ impl Selector {
             canaries.handle_marks(&sample.marked);
         }
         let size = sample.size();
-        // An empty list proves nothing.
-        let affected = if sample.was_filled { sample.affected } else { usize::MAX };
-        self.shortlist =
-            Some(Shortlist { size, affected, has_more: sample.has_more, ids: sample.into_ranking(taken).into() });
+
+        self.shortlist = Some(Shortlist {
+            size,
+            was_filled: sample.was_filled,
+            has_more: sample.has_more,
+            ids: sample.into_ranking(taken).into(),
+        });
     }
 
     /// `is_current` says whether `canaries` have been read since the last write.
@@ -106,14 +110,20 @@ impl Selector {
     ) -> Selection {
         let Some(shortlist) = &self.shortlist else { return self.sample(target) };
         let size = shortlist.size;
-        match shortlist.affected {
-            0 => return Selection::Nobody,
-            _ if size == 0 => return Selection::Starved(shortage(0, 0)),
+        match size {
+            0 if shortlist.was_filled => return Selection::Nobody,
+            0 => return Selection::Starved(shortage(0, 0)),
             _ if !is_current && (canaries.ids().next().is_some() || !canaries.are_certain()) => return Selection::Read,
             _ if !canaries.are_certain() => return self.sample(target),
             _ => {}
         }
 
+        let mut stale = canaries.stale(target.value, fleet_time);
+        stale.retain(|id| !self.passed_over.contains(id));
+        if !stale.is_empty() {
+            self.passed_over.extend(stale.iter().cloned());
+            return Selection::Write(vec![(MarkChange::Remove, stale)]);
+        }
         let serving = canaries.serving(target.value, Group::InStep).count();
         let vacancies = size.saturating_sub(serving);
         let writes = self.sort_out(target, canaries, vacancies, fleet_time);

@@ -10,6 +10,8 @@ pub(crate) struct Target {
     pub(crate) value: MarkValue,
     /// The mark has an effect only on a collector that is in all of these.
     pub(crate) audiences: Vec<Audience>,
+    /// Collectors in this are picked only where there are too few others.
+    pub(crate) last_choice: Option<Audience>,
     pub(crate) step: Step,
 }
 

@@ -75,6 +75,7 @@ impl Health {
         let (state, words) = match load {
             Load::Applied => ("loaded", "has loaded its configuration.".into()),
             Load::Failed(error) => ("failed", format!("cannot load its configuration: {error}")),
+            Load::PollFailed => ("unknown", "has only said that its last poll has failed.".into()),
             Load::Unknown => ("unknown", "has not said that it has loaded its configuration.".into()),
         };
         let message = match last_seen {

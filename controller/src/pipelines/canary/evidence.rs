@@ -24,7 +24,7 @@ use crate::{
     rollout::{
         AfterFailure, Baseline, BaselineAnalysis, Canaries, Checks, Count, Failure, FleetAnalysis, Group, MarkChange,
         MarkSearch, MarkWrites, Observer, Sample, SearchProgress, Selection, Selector, StepAnalysis, StepInputs,
-        StepState, Target, Verdict, patience,
+        StepState, Target, Verdict,
     },
     sources::{CheckVariables, Checked},
 };
@@ -57,7 +57,8 @@ pub(super) struct Context<'a> {
 /// What is known in one phase. After a restart it is all found out again.
 #[derive(Debug)]
 struct PhaseEvidence {
-    began: Instant,
+    /// When the phase began, or a pipeline was last written in it.
+    written_at: Instant,
     selector: Selector,
     next_sample: Instant,
     /// Why the step has fewer canaries than it asks for, or none.
@@ -75,7 +76,7 @@ impl PhaseEvidence {
     fn new(record: &Record, now: Instant) -> Self {
         let state = if let Phase::Step { state, .. } = record.phase { state } else { StepState::Loading };
         Self {
-            began: now,
+            written_at: now,
             selector: Selector::new(record.key().to_string(), record.mark.clone()),
             next_sample: now,
             shortage: None,
@@ -100,7 +101,7 @@ pub(super) struct Evidence {
 /// The mark of the canaries that a phase is about.
 fn mark_value(phase: &Phase) -> MarkValue {
     let stage = match phase {
-        Phase::Trial { .. } | Phase::BeforeTrialOnAll(_) | Phase::TrialOnAll(..) | Phase::Building => Stage::Trial,
+        Phase::Trial { .. } | Phase::BeforeTrialOnAll(_) | Phase::TrialOnAll(..) => Stage::Trial,
         _ => Stage::Canary,
     };
     MarkValue { stage, step_index: phase.step_index().unwrap_or_default() }
@@ -121,7 +122,9 @@ fn target(record: &Record, inputs: &Inputs<'_>) -> Option<Target> {
         Stage::Canary if record.method == Method::Switch => audiences.extend(record.stable.as_ref().map(audience)),
         _ => {}
     }
-    Some(Target { value, audiences, step })
+    // A change of matchers is tried where it makes a difference.
+    let stable = record.stable.as_ref().filter(|_| inputs.rewrites.changes_matchers);
+    Some(Target { value, audiences, last_choice: stable.map(audience), step })
 }
 
 impl Evidence {
@@ -169,6 +172,7 @@ impl Evidence {
     pub(super) fn handle_pipeline_write(&mut self, record: &mut Record, now: Instant) {
         self.observer.canaries.reset_reports();
         self.observer.handle_write(now);
+        self.phase.written_at = now;
         self.phase.fleet = None;
         self.phase.checks = Checks::default();
         match &mut record.phase {
@@ -279,14 +283,14 @@ impl Evidence {
     /// The verdict if canaries have failed. It holds whatever else a rollout waits for.
     pub(super) fn failure(&self, record: &Record, schedule: &Schedule, view: &View<'_>) -> Option<Failure> {
         let inputs = StepInputs { schedule, value: mark_value(&record.phase), hold: Duration::ZERO, now: view.now };
-        let has_canaries = matches!(record.phase, Phase::Trial { .. } | Phase::Building | Phase::Step { .. });
+        let has_canaries = record.phase.step_index().is_some();
         has_canaries.then(|| StepAnalysis::failure(&inputs, &self.observer.canaries)).flatten()
     }
 
     /// Adds the regular read of the canaries, unless there is another call to make.
     pub(super) fn watch(&mut self, record: &Record, inputs: Option<&Inputs<'_>>, needs: &mut Needs, now: Instant) {
         let target = inputs.and_then(|inputs| target(record, inputs));
-        let is_switching = matches!(record.phase, Phase::Building | Phase::Watching { .. } | Phase::Ending(_));
+        let is_switching = matches!(record.phase, Phase::Watching { .. } | Phase::Ending(_));
         let has_canaries = target.is_some() || (is_switching && record.method.has_canaries());
         if !has_canaries || !record.has_begun || needs.call.is_some() || needs.lookup.is_some() {
             return;
@@ -303,7 +307,7 @@ impl Evidence {
     pub(super) fn are_copies_drained(&self, phase: &Phase, now: Instant) -> bool {
         let count = self.count(phase);
         let have_all_let_go = self.observer.canaries.are_certain() && count.heard == count.all;
-        have_all_let_go || now >= self.phase.began + LONGEST_DRAIN
+        have_all_let_go || now >= self.phase.written_at + LONGEST_DRAIN
     }
 
     /// What it takes to be sure that no mark is left; `None` once that is so.
@@ -326,9 +330,9 @@ impl Evidence {
                 Some(baseline) => return Some(Event::Counted(baseline)),
                 None => self.waiting("counting the collectors that fail already"),
             },
-            Phase::TrialOnAll(_, baseline) => self.judge_fleet(record, baseline, ctx),
+            Phase::TrialOnAll(_, baseline) | Phase::Building(baseline) => self.judge_fleet(record, baseline, ctx),
             Phase::Watching { baseline, .. } => self.judge_promotion(record, baseline, ctx, needs),
-            Phase::Building => self.judge_building(record, ctx),
+
             _ if self.has_found_an_outage(record) => return Some(Event::Outage),
             _ => self.judge_step(record, ctx, needs),
         };
@@ -355,7 +359,12 @@ impl Evidence {
 
     /// Where most picks fail on the stable version, the fleet is counted while the selection goes on.
     fn has_found_an_outage(&mut self, record: &Record) -> bool {
-        let is_suspected = self.phase.selector.poll_failures() || self.phase.baseline.is_some();
+        // Once canaries run the new version, an outage could be this rollout's own doing.
+        let is_untouched = match record.phase {
+            Phase::Step { step_index, .. } => record.method == Method::SecondName && step_index == 0,
+            _ => true,
+        };
+        let is_suspected = is_untouched && (self.phase.selector.poll_failures() || self.phase.baseline.is_some());
         let Some(stable) = record.stable.as_ref().filter(|stable| stable.enabled && is_suspected) else { return false };
         let Some(baseline) = self.baseline(stable, record) else { return false };
         self.phase.baseline = None;
@@ -389,15 +398,6 @@ impl Evidence {
         match Verdict::of_hold("the collectors", since, ctx.inputs.schedule.steps[0].hold, ctx.view.now) {
             Verdict::Pass => self.check(record, ctx, needs),
             holding => holding,
-        }
-    }
-
-    fn judge_building(&self, record: &Record, ctx: &Context<'_>) -> Verdict {
-        let count = self.count(&record.phase);
-        let are_all_heard = self.observer.canaries.are_certain() && count.heard == count.all;
-        match self.observer.read_at() {
-            Some(_) if are_all_heard || self.observer.has_waited(patience(ctx.inputs.schedule)) => Verdict::Pass,
-            _ => Verdict::wait(self.observer.blind().unwrap_or("waiting for its canaries to build both versions")),
         }
     }
 
@@ -471,7 +471,9 @@ impl Evidence {
                     None
                 }
                 Selection::Nobody if target.audiences.len() > 1 && ctx.inputs.rewrites.changes_matchers => return None,
-                Selection::Nobody => Some("no collector that would get the new version is active".into()),
+                Selection::Nobody => {
+                    Some("no collector that would get the new version is active and fits the step's matchers".into())
+                }
                 Selection::Starved(why) => Some(why),
             };
             if let Some(why) = starved {
@@ -503,7 +505,10 @@ impl Evidence {
 /// The version whose matchers say who is counted.
 fn reach<'a>(record: &'a Record, ctx: &'a Context<'_>) -> &'a Version {
     match (&record.phase, &record.stable) {
-        (Phase::BeforeTrialOnAll(Reach::Stable) | Phase::TrialOnAll(Reach::Stable, _), Some(stable)) => stable,
+        (
+            Phase::BeforeTrialOnAll(Reach::Stable) | Phase::TrialOnAll(Reach::Stable, _) | Phase::Building(_),
+            Some(stable),
+        ) => stable,
         _ => ctx.inputs.new,
     }
 }

@@ -48,7 +48,7 @@ pub(super) struct Rewrites {
     /// The trial for canaries, and that for all; `None` outside Alloy. The error says why there can be none.
     pub(super) trials: Option<Result<[Text; 2], String>>,
     pub(super) switch: Option<Text>,
-    pub(super) has_copies: bool,
+
     pub(super) changes_matchers: bool,
     /// The parts that arrive with the promotion.
     pub(super) deferred: Vec<String>,
@@ -81,7 +81,7 @@ impl Rewrites {
         Self {
             method,
             trials: has_trials.then(|| Ok([trial(known, new, probe)?, trial(known, new, None)?])),
-            has_copies: contents.as_ref().is_some_and(|contents| !rewrite::copies(contents).is_empty()),
+
             switch: contents.map(|contents| contents.as_str().into()),
             changes_matchers,
             deferred: deferred.iter().map(Deferred::to_string).collect(),

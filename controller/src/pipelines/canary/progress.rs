@@ -68,7 +68,7 @@ fn activity(record: &Record, reader: Reader) -> String {
         Phase::Pending => "starting".into(),
         Phase::Trial { .. } => format!("the trial of step {step}"),
         Phase::BeforeTrialOnAll(_) | Phase::TrialOnAll(..) => "the trial on every collector".into(),
-        Phase::Building => "the switch".into(),
+        Phase::Building(_) => "the switch".into(),
         Phase::Step { .. } => format!("step {step}"),
         Phase::BeforePromotion | Phase::Watching { .. } | Phase::Ending(Outcome::Promoted) => match record.method {
             Method::Fix => {
@@ -127,7 +127,7 @@ impl Progress {
             (Phase::Step { .. }, Note::AwaitingApproval) => {
                 (RolloutPhase::AwaitingApproval, Some(RolloutStage::Canaries), step)
             }
-            (Phase::Step { .. } | Phase::Building, _) => {
+            (Phase::Step { .. } | Phase::Building(_), _) => {
                 (RolloutPhase::Progressing, Some(RolloutStage::Canaries), step)
             }
             (Phase::Trial { .. }, _) => (RolloutPhase::Progressing, Some(RolloutStage::Trial), step),

@@ -73,8 +73,8 @@ pub(super) enum Phase {
     /// The failures are counted that the trial is not to be blamed for.
     BeforeTrialOnAll(Reach),
     TrialOnAll(Reach, Baseline),
-    /// The canaries build a switch's copies. A wire that turned in the same load could lead to one that never runs.
-    Building,
+    /// Every collector loads the switch. A wire that turned in the same load could lead to a copy that never runs.
+    Building(Baseline),
     /// The canaries of this step run the new version.
     Step {
         step_index: usize,
@@ -270,13 +270,13 @@ mod tests {
 
     #[test]
     fn a_record_of_the_second_format_reads_back_whole_and_a_newer_one_is_refused() {
-        let baseline = r#"{"failing":1,"failingInOtherRollouts":0,"isOutage":false}"#;
+        let baseline = r#"{"failing":1,"failingInOtherRollouts":0,"unsure":0,"isOutage":false}"#;
         for phase in [
             r#""pending""#,
             r#"{"trial":{"stepIndex":1}}"#,
             r#"{"beforeTrialOnAll":"new"}"#,
             r#"{"trialOnAll":["stable",BASELINE]}"#,
-            r#""building""#,
+            r#"{"building":BASELINE}"#,
             r#"{"step":{"stepIndex":0,"state":"loading"}}"#,
             r#"{"step":{"stepIndex":0,"state":{"holding":{"canaries":3,"since":"2026-01-01T00:00:00Z"}}}}"#,
             r#"{"step":{"stepIndex":0,"state":{"held":{"canaries":3}}}}"#,

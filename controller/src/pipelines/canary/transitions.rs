@@ -65,7 +65,11 @@ impl Phase {
         let when = match self {
             Self::Trial { .. } => format!("in the trial of step {step}"),
             Self::Step { .. } => format!("in step {step}"),
-            Self::TrialOnAll(..) => "in the trial on every collector".into(),
+            Self::TrialOnAll(Reach::New, _) => "in the trial on every collector".into(),
+            Self::TrialOnAll(Reach::Stable, _) => {
+                "in the trial for the old matchers, which a change of them alone would skip".into()
+            }
+            Self::Building(_) => "while every collector loaded the switch".into(),
             Self::Watching { .. } => "after the promotion".into(),
             _ => String::new(),
         };
@@ -119,7 +123,7 @@ impl Record {
             (Phase::TrialOnAll(Reach::New, _), _) if is_switch && rewrites.changes_matchers => {
                 Phase::BeforeTrialOnAll(Reach::Stable)
             }
-            (Phase::TrialOnAll(..), _) if is_switch && rewrites.has_copies => Phase::Building,
+            (Phase::TrialOnAll(_, baseline), _) if is_switch => Phase::Building(*baseline),
             (Phase::Step { .. }, Some(step_index)) => Phase::step(step_index),
             (Phase::Step { .. }, None) => Phase::BeforePromotion,
             _ => Phase::step(0),
@@ -245,10 +249,10 @@ mod tests {
     }
 
     /// The phases of a rollout in which everything passes.
-    fn phases(method: Method, has_trials: bool, has_copies: bool, changes_matchers: bool) -> String {
+    fn phases(method: Method, has_trials: bool, changes_matchers: bool) -> String {
         let object = object(1, "");
         let trials = has_trials.then(|| Ok(Default::default()));
-        let rewrites = Rewrites { method, trials, switch: None, has_copies, changes_matchers, deferred: Vec::new() };
+        let rewrites = Rewrites { method, trials, switch: None, changes_matchers, deferred: Vec::new() };
         let config = object.rollout.as_ref().unwrap();
         let schedule = config.schedule.as_ref().unwrap();
         let inputs =
@@ -261,7 +265,7 @@ mod tests {
                 Phase::BeforeTrialOnAll(_) | Phase::BeforePromotion => ("", Event::Counted(Baseline::default())),
                 Phase::Trial { .. } => ("trial ", Event::Passed),
                 Phase::TrialOnAll(..) => ("all ", Event::Passed),
-                Phase::Building => ("build ", Event::Passed),
+                Phase::Building(_) => ("build ", Event::Passed),
                 Phase::Step { .. } => ("step ", Event::Passed),
                 Phase::Watching { .. } => ("watch", Event::Passed),
                 _ => return words.concat(),
@@ -273,12 +277,12 @@ mod tests {
 
     #[test]
     fn each_method_goes_through_its_phases_and_ends_with_the_watch() {
-        assert_eq!(phases(Method::Switch, true, false, false), "trial trial all step step watch");
-        assert_eq!(phases(Method::Switch, true, true, true), "trial trial all all build step step watch");
-        assert_eq!(phases(Method::Trials, true, true, true), "trial trial all step step watch");
-        assert_eq!(phases(Method::SecondName, false, false, false), "step step watch");
-        assert_eq!(phases(Method::Fix, true, false, false), "step step watch");
-        assert_eq!(phases(Method::Revert, true, false, false), "watch");
+        assert_eq!(phases(Method::Switch, true, false), "trial trial all build step step watch");
+        assert_eq!(phases(Method::Switch, true, true), "trial trial all all build step step watch");
+        assert_eq!(phases(Method::Trials, true, true), "trial trial all step step watch");
+        assert_eq!(phases(Method::SecondName, false, false), "step step watch");
+        assert_eq!(phases(Method::Fix, true, false), "step step watch");
+        assert_eq!(phases(Method::Revert, true, false), "watch");
     }
 
     #[test]

@@ -61,7 +61,7 @@ pub(super) fn own_pipeline(record: &Record, new: &Version, rewrites: Option<&Rew
     let switch = rewrites.and_then(|rewrites| rewrites.switch.as_ref()).filter(|_| record.method == Method::Switch);
     let has_canary_pipeline = record.has_begun && record.method == Method::SecondName;
     let is_live =
-        record.has_begun && matches!(record.phase, Phase::Building | Phase::Step { .. } | Phase::BeforePromotion);
+        record.has_begun && matches!(record.phase, Phase::Building(_) | Phase::Step { .. } | Phase::BeforePromotion);
     if matches!(record.phase, Phase::Watching { .. }) {
         let promoted = Draft::beside(new, has_canary_pipeline, record);
         return Some(promoted.with_copies_of(switch.map_or("", |switch| switch)));

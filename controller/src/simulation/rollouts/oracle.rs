@@ -425,7 +425,7 @@ impl World {
         let says = |words| self.message_of(name).contains(words);
         match () {
             () if says("does not pass remote attributes") => self.agents.lacks_injection,
-            () if says("most collectors still cannot load") => is_mostly_unwell(None),
+
             () if says("no collector that") || says("as no other") => {
                 spec.steps.iter().any(|(_, matcher)| is_mostly_unwell(*matcher))
             }

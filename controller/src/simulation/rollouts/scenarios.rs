@@ -321,6 +321,30 @@ fn a_fix_for_a_version_that_most_collectors_fail_on_is_written_in_place_after_an
 }
 
 #[test]
+fn an_edit_that_does_not_end_another_pipelines_outage_is_undone() {
+    let mut world = running(ALLOY);
+    world.then(Apply(OTEL, Rolled { steps: &[], ..Rolled::of(BAD) }), 20);
+
+    world.then(Apply(ALLOY, Rolled::of("v2")), 5);
+
+    assert_eq!(world.outcome(ALLOY), ("RolledBack", "v1"));
+    assert!(world.message_of(ALLOY).contains("most collectors still cannot load"), "{}", world.message_of(ALLOY));
+}
+
+#[test]
+fn wider_matchers_are_tried_first_on_those_that_gain_the_pipeline_and_a_step_of_only_those_does_not_wait() {
+    let mut world = running(ALLOY);
+    let steps = &[(10, None), (50, Some("env=test"))];
+
+    world.then(Apply(ALLOY, Rolled { matcher: "env=~.+", steps, ..Rolled::of("v2") }), 1);
+    world.until_it_says(ALLOY, "trial of step 1: waiting");
+
+    let gains_it = |id: &String| world.fleet.stack().collectors[id].effective("env") == "test";
+    assert_eq!(world.marked("trial").iter().map(gains_it).collect::<Vec<_>>(), [true, true]);
+    assert_eq!(world.outcome(ALLOY), ("Synced", "v2"));
+}
+
+#[test]
 fn a_revert_to_a_version_that_was_stable_lately_skips_the_steps_but_the_way_forth_again_does_not() {
     let mut world = holding(ALLOY);
     assert_eq!(world.outcome(ALLOY), ("Synced", "v2"));

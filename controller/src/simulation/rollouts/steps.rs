@@ -112,7 +112,7 @@ impl World {
             }
             RolloutStep::Decide(name, decision) => self.decide_on(name, decision),
             RolloutStep::Churn | RolloutStep::Vanish | RolloutStep::Silence => self.lose_collector(step),
-            RolloutStep::RefusePolls(polls) => self.agents.bad_polls = Some((polls, Load::Unknown)),
+            RolloutStep::RefusePolls(polls) => self.agents.bad_polls = Some((polls, Load::PollFailed)),
             RolloutStep::Hiccup => {
                 self.agents.bad_polls = Some((1, Load::Failed("1:1: out of file descriptors".into())));
                 self.pass(Duration::from_secs(30));

@@ -139,8 +139,9 @@ pub(super) fn can_be_bypassed(name: &str) -> bool {
 
 /// The value that stands for an argument which is not written, if that is known.
 pub(super) fn default_of(component: &str, argument: &str) -> Option<&'static str> {
+    // An empty list would differ from none, and restart the component on every collector.
     if component.starts_with("otelcol.") && argument.starts_with("output.") {
-        return Some("[]");
+        return Some("null");
     }
     let entry = DEFAULTS.iter().find(|(name, path, _)| *name == component && *path == argument);
     entry.map(|(_, _, value)| *value)

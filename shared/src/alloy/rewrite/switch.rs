@@ -133,7 +133,7 @@ impl<'a> Writer<'_, 'a> {
         for signal in ["metrics", "logs", "traces"] {
             let stable = output.attribute(signal).map(Side::Written);
             match (stable, new_output.attribute(signal)) {
-                (stable, Some(_)) => self.set(output, signal, stable.unwrap_or(Side::Default("[]")), &to_copy, edits),
+                (stable, Some(_)) => self.set(output, signal, stable.unwrap_or(Side::Default("null")), &to_copy, edits),
                 (Some(stable), None) => self.set(output, signal, stable, "[]", edits),
                 (None, None) => {}
             }

@@ -173,6 +173,34 @@ fn a_block_that_uses_a_new_source_waits_for_it_and_the_rest_is_switched() {
 }
 
 #[test]
+fn no_collector_gets_one_version_of_a_value_and_the_other_of_what_reads_it() {
+    let from_file = LOGS.replace("\"https://logs.example.com\"", "encoding.from_json(local.file.a.content).url");
+    let from_file = from_file + "local.file \"a\" { filename = \"old.json\" }";
+    let cases: [(&str, &[(&str, &str)], [&str; 2]); 2] = [
+        (&from_file, &[("old.json", "new.json"), (").url", ").endpoint")], ["local.file.a", "loki.write.out"]),
+        (
+            METRICS,
+            &[("name = \"token\"", "name = \"other\""), ("data[\"a\"]", "data[\"b\"]")],
+            ["prometheus.remote_write.out", "remote.kubernetes.secret.token"],
+        ),
+    ];
+    for (stable, edits, parts) in cases {
+        let Switch { contents, deferred } = switch(stable, &edited(stable, edits), MARK);
+
+        assert_eq!(contents, None);
+        assert!(deferred.iter().map(|deferred| &*deferred.part).eq(parts), "{deferred:?}");
+        assert_eq!(switch(stable, &edited(stable, &edits[..1]), MARK).deferred, []);
+    }
+}
+
+#[test]
+fn an_output_that_is_added_stays_absent_on_other_collectors() {
+    let new = edited(OTLP, &[("output {", "output {\ntraces = [otelcol.exporter.otlphttp.out.input]\n")]);
+
+    assert_eq!(summary(&switch(OTLP, &new, MARK).contents.unwrap()), ["null | [otelcol.exporter.otlphttp.out.input]"]);
+}
+
+#[test]
 fn strings_and_comments_stay_text_however_the_file_is_saved() {
     let spaced = LOGS.replace("[loki.process.app.receiver]", "[loki . process ./* a */app.receiver]");
     for stable in [LOGS.to_owned(), format!("\u{feff}{}// the end", LOGS.replace('\n', "\r\n")), spaced] {

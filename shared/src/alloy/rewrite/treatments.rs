@@ -8,7 +8,7 @@ use std::{
 use super::{
     catalog::{self, Role},
     changes::{Pair, Side, pairs, same_block},
-    module::{Argument, Module, arguments, parts},
+    module::{Argument, Module, Reference, arguments, parts},
     trial::Scope,
 };
 use crate::alloy::{Block, Expression, Signal, blocks};
@@ -56,6 +56,8 @@ struct Versions<'t, 'a> {
     referrers: BTreeMap<String, Vec<&'t Block<'a>>>,
     /// The IDs of clustered components, and of all that decides on their targets.
     clustered: BTreeSet<String>,
+    /// The IDs of the stable version's blocks whose values differ between canaries and other collectors.
+    switched_values: BTreeSet<String>,
     /// Every reference of the stable version.
     known_paths: BTreeSet<&'t str>,
 }
@@ -69,6 +71,7 @@ pub(super) fn decide<'a>(stable: &Module<'a>, new: &Module<'a>, preference: Pref
         trial: Scope::of(new),
         referrers: new.referrers(),
         clustered: clustered(stable).into_iter().chain(clustered(new)).collect(),
+        switched_values: switched_values(stable, new),
         known_paths: references.map(|reference| reference.path).collect(),
     };
     let mut treatments: BTreeMap<String, Treatment> =
@@ -103,6 +106,9 @@ impl<'a> Versions<'_, 'a> {
             _ if self.clustered.contains(&block.id()) && !has_only_new_wires => {
                 Treatment::Deferred("collectors of one cluster have to agree on it")
             }
+            _ if !wants_copy && changed().any(|pair| self.computes_on_a_switched_value(pair)) => {
+                Treatment::Deferred(MIXED)
+            }
             _ if !wants_copy && changed().all(|pair| self.is_safe_everywhere(pair)) => Treatment::Arguments,
             _ if !wants_copy => Treatment::Deferred(UNTRIED),
             Role::Transform => self.copy(block),
@@ -117,6 +123,8 @@ impl<'a> Versions<'_, 'a> {
         let mut referrers = self.referrers.get(&block.id()).into_iter().flatten();
         if !self.trial.holds(block) || block.label.is_empty() {
             Treatment::Deferred(UNTRIED)
+        } else if self.new.references_of(block).iter().any(|reference| self.is_switched_value(reference)) {
+            Treatment::Deferred(MIXED)
         } else if counts_under_its_id(block) && self.stable.block(&block.id()).is_some() {
             Treatment::Deferred("a copy would give the metrics of its stage.metrics another label")
         } else if !referrers.any(|referrer| self.would_restart_needlessly(referrer, block)) {
@@ -136,13 +144,24 @@ impl<'a> Versions<'_, 'a> {
         is_unchanged && target.name.starts_with("otelcol.") && catalog::suffers_from_a_restart(name)
     }
 
+    fn is_switched_value(&self, reference: &Reference<'_, 'a>) -> bool {
+        is_value(reference) && self.switched_values.contains(&reference.target.id())
+    }
+
+    /// Collectors without the mark would work the new expression out on the old value, which no trial has done.
+    fn computes_on_a_switched_value(&self, pair: &Pair<'_, 'a>) -> bool {
+        let Side::Written(attribute) = pair.new else { return false };
+        let references = self.new.references_in(&attribute.value);
+        is_computed(&attribute.value) && references.iter().any(|reference| self.is_switched_value(reference))
+    }
+
     /// Every collector works out both values of a pick, so the new one must be known not to fail.
     fn is_safe_everywhere(&self, pair: &Pair<'_, 'a>) -> bool {
         let Side::Written(attribute) = pair.new else { return true };
-        let is_computed = parts(&attribute.value).iter().any(|part| matches!(part, Expression::Computed(_)));
+
         let references = self.new.references_in(&attribute.value);
         let are_known = references.iter().all(|reference| self.known_paths.contains(reference.path));
-        self.trial.evaluates(&attribute.value) || (are_known && !is_computed)
+        self.trial.evaluates(&attribute.value) || (are_known && !is_computed(&attribute.value))
     }
 
     /// Whether a block of the stable version gets its data from another, and so is idle once that turns away.
@@ -160,10 +179,14 @@ impl<'a> Versions<'_, 'a> {
         let mut stuck: Vec<&Block<'a>> = self.new.blocks().filter(is_stuck).collect();
         while let Some(block) = stuck.pop() {
             let is_new = self.stable.block(&block.id()).is_none();
+            let is_changed = !is_new && treatments[&block.id()] != Treatment::Unchanged;
             let users = self.referrers.get(&block.id()).into_iter().flatten().filter(|_| is_new);
             let mut affected: Vec<_> = users.map(|user| (*user, "it uses a block that is deferred")).collect();
             for reference in self.new.references_of(block) {
-                if treatments[&reference.target.id()] == Treatment::Copy {
+                let treatment = treatments[&reference.target.id()];
+                // Its stable text would meet the new version's values.
+                let would_mix = treatment == Treatment::Arguments && is_changed && reference.signal().is_none();
+                if treatment == Treatment::Copy || would_mix {
                     affected.push((reference.target, "a block that uses it is deferred"));
                 }
             }
@@ -178,6 +201,34 @@ impl<'a> Versions<'_, 'a> {
 }
 
 const UNTRIED: &str = "it needs a value that a trial cannot have";
+
+const MIXED: &str = "it reads a value that changes too";
+
+fn is_computed(value: &Expression<'_>) -> bool {
+    parts(value).iter().any(|part| matches!(part, Expression::Computed(_)))
+}
+
+/// Whether it gives data, such as a file's content. Receivers and targets fit whatever they hold.
+fn is_value(reference: &Reference<'_, '_>) -> bool {
+    reference.signal().is_none() && !reference.is_targets()
+}
+
+fn switched_values<'a>(stable: &Module<'a>, new: &Module<'a>) -> BTreeSet<String> {
+    let referrers = new.referrers();
+    let is_edited = |block: &&Block<'a>| stable.block(&block.id()).is_some_and(|before| !same_block(before, block));
+    let mut found = BTreeSet::new();
+    let mut waiting: Vec<&Block<'a>> = new.blocks().filter(is_edited).collect();
+    while let Some(block) = waiting.pop() {
+        let id = block.id();
+        let reads_it = |reader: &&&Block<'a>| {
+            new.references_of(reader).iter().any(|used| is_value(used) && used.target.id() == id)
+        };
+        if found.insert(id.clone()) {
+            waiting.extend(referrers.get(&id).into_iter().flatten().filter(reads_it));
+        }
+    }
+    found
+}
 
 fn is_wire(component: &Block<'_>, path: &str) -> bool {
     Signal::sent_by(&component.name, path).is_some()
