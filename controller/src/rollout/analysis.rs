@@ -249,7 +249,7 @@ mod tests {
         let earlier = (200, "linux", "canary-1", Applied, 0..1000);
         let added = |count, said, polling| (count, "windows", "canary-2", said, polling);
         let other = |count, polling| (count, "linux", "canary-2", Applied, polling);
-        let cases: [(&[Hosts<'_>], usize, u64, (i64, &str)); 9] = [
+        let cases: [(&[Hosts<'_>], usize, u64, _); 9] = [
             (&[other(999, 0..1000), added(1, Applied, 0..10)], 0, 0, (20, "pass")),
             (&[added(10, Applied, 0..1000)], 0, 0, (20, "pass")),
             (&[earlier.clone(), added(10, Failed, 0..1000)], 5, 0, (20, "10 of 10 marked collectors failed to load")),

@@ -334,7 +334,7 @@ mod tests {
     #[test]
     fn a_load_counts_from_the_second_check_in_and_a_failure_once_it_has_lasted_two() {
         use Said::{Applied, Failed, Nothing};
-        let cases: [(&str, &[(i64, Said)], (usize, usize)); 9] = [
+        let cases: [(&str, &[(i64, Said)], _); 9] = [
             ("the baseline is no check-in", &[(10, Applied), (10, Applied), (20, Applied)], (0, 0)),
             ("two check-ins", &[(10, Applied), (20, Applied), (30, Applied)], (1, 0)),
             ("one failure", &[(10, Applied), (20, Applied), (30, Failed), (30, Failed)], (0, 0)),

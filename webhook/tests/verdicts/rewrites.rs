@@ -12,11 +12,13 @@ const MARK: &str = "fleet_rollout_0123456789ab";
 /// Each case that loads, beside the case that it is a change of, or beside itself.
 fn edits() -> Vec<(String, String)> {
     let text = include_str!("alloy-loads.jsonl").to_owned() + &public_cases("alloy-public-loads.jsonl");
-    let cases =
-        text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).filter(|case| case["loads"] == true);
-    let field = |case: &Value, name: &str| case[name].as_str().unwrap().to_owned();
+    let cases = text
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).expect("a line of JSON"))
+        .filter(|case| case["loads"] == true);
+    let field = |case: &Value, name: &str| case[name].as_str().expect("a text field").to_owned();
     let cases: BTreeMap<String, String> = cases.map(|case| (field(&case, "name"), field(&case, "contents"))).collect();
-    let original = |name: &str| cases.get(name.split('/').next().unwrap());
+    let original = |name: &str| cases.get(name.split('/').next().unwrap_or(name));
     cases.iter().map(|(name, contents)| (original(name).unwrap_or(contents).clone(), contents.clone())).collect()
 }
 

@@ -1,5 +1,8 @@
 use super::*;
 
+/// Replacements that make a new version out of the stable text.
+type Edits = &'static [(&'static str, &'static str)];
+
 const MARK: &str = "fleet_rollout_0123456789ab";
 
 const LOGS: &str = r#"
@@ -81,7 +84,7 @@ fn summary(contents: &str) -> Vec<String> {
 fn a_switch_picks_arguments_where_it_can_and_copies_where_blocks_have_changed() {
     let shared = format!("{LOGS}export \"in\" {{ value = loki.process.app.receiver }}");
     let rewired = "[loki.process.app.receiver] | [loki.process.app_M.receiver]";
-    let cases: [(&str, &[(&str, &str)], &[&str]); 9] = [
+    let cases: [(&str, Edits, &[&str]); 9] = [
         (
             LOGS,
             &[("expression = \"loki", "expression = \"x")],
@@ -176,7 +179,7 @@ fn a_block_that_uses_a_new_source_waits_for_it_and_the_rest_is_switched() {
 fn no_collector_gets_one_version_of_a_value_and_the_other_of_what_reads_it() {
     let from_file = LOGS.replace("\"https://logs.example.com\"", "encoding.from_json(local.file.a.content).url");
     let from_file = from_file + "local.file \"a\" { filename = \"old.json\" }";
-    let cases: [(&str, &[(&str, &str)], [&str; 2]); 2] = [
+    let cases: [(&str, Edits, [&str; 2]); 2] = [
         (&from_file, &[("old.json", "new.json"), (").url", ").endpoint")], ["local.file.a", "loki.write.out"]),
         (
             METRICS,
