@@ -34,8 +34,16 @@ enum Fate {
 }
 
 /// Each edit, with its number of extra rules. Where that differs from the stable version's, a switch has a copy.
-const EDITS: [(Fate, usize); 6] =
-    [(Fate::Good, 1), (Fate::Broken, 1), (Fate::Aborted, 2), (Fate::Aborted, 1), (Fate::Broken, 0), (Fate::Good, 1)];
+const EDITS: [(Fate, usize); 8] = [
+    (Fate::Good, 1),
+    (Fate::Broken, 1),
+    (Fate::Aborted, 2),
+    (Fate::Aborted, 1),
+    (Fate::Broken, 0),
+    (Fate::Good, 1),
+    (Fate::Good, 3),
+    (Fate::Good, 0),
+];
 
 /// What one workload has shown.
 pub(super) struct Outcome {
