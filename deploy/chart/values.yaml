@@ -66,7 +66,7 @@ controllers:
   externalAttributeSync:
     # -- Run ExternalAttributeSyncs. This lets the controller read Secrets.
     enabled: false
-    # -- Sources that are fetched at once.
+    # -- Requests or queries that are sent to one host or database at once.
     maxConcurrent: 4
     # -- Fetches a second from one target; 0 is unlimited.
     sourceTargetRate: 0
@@ -76,6 +76,8 @@ controllers:
     allowCIDRs: []
     # -- The most IDs and values that all syncs together may map.
     maxCells: 2000000
+    # -- The most memory, in MiB, that the records of all syncs together may take. Raise the controller's memory limit by three times what you add. 
+    maxMiB: 64
   clusterAttributes:
     # -- Apply ClusterAttributePolicies and ClusterAttributeSyncs. They need no other switch, and take the limits on sources from `externalAttributeSync`. This lets the controller read the Secrets of its own namespace.
     enabled: false

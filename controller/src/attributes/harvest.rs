@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fleet_shared::{
-    resources::{ExternalAttributeSyncStatus, OwnerKind},
+    resources::{AttributeMapping, ExternalAttributeSyncStatus, OwnerKind},
     text::counted,
     watch::Key,
 };
@@ -22,6 +22,7 @@ pub(super) struct Before<'a> {
     pub(super) key: &'a Key,
     pub(super) sync: &'a Sync,
     pub(super) status: &'a ExternalAttributeSyncStatus,
+    pub(super) mapping: &'a AttributeMapping,
     pub(super) allows_empty: bool,
     pub(super) objects: &'a Objects,
     pub(super) claims: &'a Claims,
@@ -43,8 +44,21 @@ impl<'a> Before<'a> {
                 missing.unwrap_or_default()
             )));
         }
+        if let Some(field) = self.vanished_field(harvest).filter(|_| !self.allows_empty) {
+            return Err(Reason::Stalled.stalled(format!(
+"no record has the field {field} any longer; the last good attributes stay, until it is back or the mapping no longer names it"
+)));
+        }
         self.keep_last_good(harvest);
         Ok(())
+    }
+
+    /// A mapped field that no record has, and whose key some collector has from this sync.
+    fn vanished_field(&self, harvest: &Harvest) -> Option<&'a str> {
+        let mut missing =
+            self.mapping.attribute_fields.iter().filter(|(_, field)| harvest.missing_fields.contains(field));
+        let is_in_use = |key: &str| self.candidates().any(|candidate| self.last_good(candidate).get(key).is_some());
+        missing.find(|(key, _)| is_in_use(key)).map(|(_, field)| field.as_str())
     }
 
     fn keep_last_good(&self, harvest: &mut Harvest) {
@@ -62,7 +76,11 @@ impl<'a> Before<'a> {
             let last_good = self.last_good(candidate);
             let kept: Vec<_> = last_good.iter().filter(|(key, _)| keys.contains(&key)).cloned().collect();
             if !kept.is_empty() {
-                let record = harvest.records.entry((*name).clone()).or_default();
+                let mut record = harvest.records.entry((*name).clone()).or_default();
+                let full_name = self.sync.next_join.as_ref().map(|join| candidate.0.value(&join.attribute));
+                if let Some(place) = full_name.and_then(|name| record.place_of(name)) {
+                    record = &mut record.namesakes[place].1;
+                }
                 record.attributes = record.attributes.iter().cloned().chain(kept).collect();
             }
         }

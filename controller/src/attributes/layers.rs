@@ -98,15 +98,44 @@ fn record_key<'a>(join: Option<&Join>, subject: Subject<'a>) -> Cow<'a, str> {
     join.map_or(subject.id.into(), |join| join.key(subject.value(&join.attribute)).into())
 }
 
+/// What `records` have for one collector.
+pub(crate) enum Lookup<'a> {
+    /// Its record, and what that goes by.
+    Found(&'a Text, &'a Record),
+    /// Several hosts with different attributes share its key of the join, and none has the collector's full name.
+    Ambiguous(&'a Record),
+    Missing,
+}
+
+impl<'a> Lookup<'a> {
+    pub(super) fn of(subject: Subject<'_>, records: &'a Records, join: Option<&Join>) -> Self {
+        let Some((key, record)) = records.get_key_value(&*record_key(join, subject)) else { return Self::Missing };
+        let Some(join) = join.filter(|_| !record.namesakes.is_empty()) else { return Self::Found(key, record) };
+        match record.place_of(subject.value(&join.attribute)).map(|place| &record.namesakes[place]) {
+            Some((_, namesake)) if namesake.attributes.is_empty() => Self::Missing,
+            Some((name, namesake)) => Self::Found(name, namesake),
+            None => Self::Ambiguous(record),
+        }
+    }
+
+    pub(super) fn found(self) -> Option<(&'a Text, &'a Record)> {
+        match self {
+            Self::Found(key, record) => Some((key, record)),
+            Self::Ambiguous(..) | Self::Missing => None,
+        }
+    }
+}
+
 impl Sync {
     /// Parses the sync `key`, with the result that its status holds if that is whole.
     pub fn new(key: &Key, spec: &ExternalAttributeSyncSpec, status: &ExternalAttributeSyncStatus) -> Self {
         let has_result = status.last_success_time.is_some() || !status.owned_keys.is_empty();
         // A cluster-scoped sync has only a sample there.
         let whole = has_result && !Self::is_truncated(status) && !key.namespace.is_empty();
-        let records = status.owned_keys.iter().map(|owned| {
-            (owned.collector_id.as_str().into(), Record { attributes: owned.attributes.iter().collect(), count: 1 })
-        });
+        let records = status
+            .owned_keys
+            .iter()
+            .map(|owned| (owned.collector_id.as_str().into(), Record::of(owned.attributes.iter().collect())));
         Self {
             owner: key.to_string().as_str().into(),
             selector: Selector::of(key, &spec.selector),
@@ -121,7 +150,11 @@ impl Sync {
 
     /// A collector's record, and what that goes by.
     pub(crate) fn record_for(&self, subject: Subject<'_>) -> Option<(&Text, &Record)> {
-        self.records.as_ref()?.get_key_value(&*record_key(self.join.as_ref(), subject))
+        self.look_up(subject).found()
+    }
+
+    pub(crate) fn look_up(&self, subject: Subject<'_>) -> Lookup<'_> {
+        self.records.as_ref().map_or(Lookup::Missing, |records| Lookup::of(subject, records, self.join.as_ref()))
     }
 
     /// What a collector's record will go by in the next fetch.

@@ -4,7 +4,7 @@ use fleet_shared::resources::OwnerKind;
 
 use super::{
     collector::{Assignment, CollectorObject},
-    layers::{Layers, Stage, Sync},
+    layers::{Layers, Lookup, Stage, Sync},
     objects::Objects,
     selector::Subject,
 };
@@ -70,11 +70,13 @@ impl Offers<'_> {
     fn sync(&mut self, sync: &Sync, kind: OwnerKind, stage: Stage) {
         match (sync.selector.selects(self.subject), &sync.records) {
             (Some(false), _) => {}
-            (Some(true), Some(_)) if stage == Stage::Active => match sync.record_for(self.subject) {
-                Some((_, record)) => self.values(&record.attributes, kind, &sync.owner),
-                None if sync.is_whole_answer => {}
-                // Status may have lost the record, and only the source can tell.
-                None => self.hold_owned(|ours| ours.kind == kind && ours.owner == sync.owner),
+            (Some(true), Some(_)) if stage == Stage::Active => match sync.look_up(self.subject) {
+                Lookup::Found(_, record) => self.values(&record.attributes, kind, &sync.owner),
+                Lookup::Missing if sync.is_whole_answer => {}
+                // Status may have lost the record, and only the source can tell. An ambiguous one sets nothing.
+                Lookup::Missing | Lookup::Ambiguous(..) => {
+                    self.hold_owned(|ours| ours.kind == kind && ours.owner == sync.owner)
+                }
             },
             _ => self.list.extend(sync.keys.iter().cloned().map(Offer::Hold)),
         }

@@ -102,10 +102,7 @@ impl Performer<Attributes> for Worker {
                     poller.recall();
                 }
             }
-            Task::StopPolling(key) => {
-                self.pollers.remove(&key);
-                self.sources.forget(&key);
-            }
+            Task::StopPolling(key) => _ = self.pollers.remove(&key),
             Task::FollowNewcomers(is_on) => {
                 let follow = || tokio::spawn(newcomers::follow(self.fleet.clone(), self.found.clone()));
                 self.follower = is_on.then(follow).map(AbortOnDropHandle::new);

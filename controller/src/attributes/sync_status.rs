@@ -29,6 +29,7 @@ pub(super) fn list_records(status: &mut ExternalAttributeSyncStatus, usage: &Usa
     }
     if has_counts {
         status.records_unmatched = usage.unmatched as i32;
+        status.ambiguous_count = usage.ambiguous as i32;
     }
     status.owned_count = usage.collectors as i32;
     status.owned_keys.clear();
@@ -49,7 +50,10 @@ pub(super) fn without_record(lacking: &[Text]) -> String {
 }
 
 fn has_unused(status: &ExternalAttributeSyncStatus) -> bool {
-    status.records_unmatched > 0 || status.records_unusable > 0 || !status.missing_fields.is_empty()
+    status.records_unmatched > 0
+        || status.records_unusable > 0
+        || status.ambiguous_count > 0
+        || !status.missing_fields.is_empty()
 }
 
 fn success(status: &ExternalAttributeSyncStatus) -> String {
@@ -61,6 +65,10 @@ fn success(status: &ExternalAttributeSyncStatus) -> String {
     let of_all = |count: i32| format!("{count} of {}", counted(status.records_seen as usize, "record"));
     if status.records_unmatched > 0 {
         message += &format!("; {} matched no selected collector", of_all(status.records_unmatched));
+    }
+    if status.ambiguous_count > 0 {
+        let collectors = counted(status.ambiguous_count as usize, "collector");
+        message += &format!("; nothing is set on {collectors} that several records fit");
     }
     if status.records_unusable > 0 {
         message += &format!("; {} lacked the ID or a field", of_all(status.records_unusable));

@@ -25,7 +25,7 @@ use crate::{
     metrics::Count,
     reason::Reason,
     setback::Setback,
-    sources::{Fetched, Records, Resume},
+    sources::{Fetched, Records, Resume, Share},
 };
 
 /// A namespaced sync reads as a cluster-scoped one that leaves its own fields out.
@@ -46,6 +46,8 @@ struct Tracked {
     has_recalled: bool,
     /// Whether Fleet has yet to be seen to have the last answer.
     is_spreading: bool,
+    /// The room that its records take of the budget.
+    share: Option<Share>,
 }
 
 impl Syncs {
@@ -78,6 +80,7 @@ impl Syncs {
         let mut sync =
             Sync { overridable: object.spec.terms.overridable, ..Sync::new(key, &object.spec.sync, &object.status) };
         let mut fetched = object.status.clone();
+        let mut share = None;
         if let (Some(before), Some(old)) = (before, layers.syncs.get(&key.name)) {
             if before.object.meta.asks_the_same_as(&object.meta) {
                 self.all.insert(key.clone(), Tracked { object, ..before });
@@ -87,9 +90,10 @@ impl Syncs {
             sync.is_whole_answer = old.is_whole_answer;
             sync.join.clone_from(&old.join);
             fetched = before.fetched;
+            share = before.share;
         }
 
-        let mut tracked = Tracked { object, fetched, outcome: None, has_recalled: false, is_spreading: true };
+        let mut tracked = Tracked { object, fetched, outcome: None, has_recalled: false, is_spreading: true, share };
         if let Err(setback) = tracked.start_polling(&sync, effects) {
             tracked.outcome = Some(Err(setback));
             effects.tasks.push(Task::StopPolling(key.clone()));
@@ -108,7 +112,7 @@ impl Syncs {
         effects: &mut Effects,
         view: &View<'_>,
     ) -> Option<Records> {
-        let Tracked { object, fetched: status, outcome, is_spreading, .. } = self.all.get_mut(&key)?;
+        let Tracked { object, fetched: status, outcome, is_spreading, share, .. } = self.all.get_mut(&key)?;
         let sync = objects.layers.get(&key.namespace)?.syncs.get(&key.name)?;
         let guarded = harvest.map_err(|why| Reason::SourceFailed.failed(why)).and_then(|mut harvest| {
             status.records_seen = harvest.seen as i32;
@@ -117,7 +121,8 @@ impl Syncs {
             let usable: u32 = harvest.records.values().map(|record| record.count).sum();
             status.records_unusable = harvest.seen as i32 - usable as i32;
             let allows_empty = object.spec.sync.allow_empty_results;
-            let before = Before { key: &key, sync, status, allows_empty, objects, claims, view };
+            let mapping = &object.spec.sync.mapping;
+            let before = Before { key: &key, sync, status, mapping, allows_empty, objects, claims, view };
             before.guard(&mut harvest).map(|()| harvest)
         });
         if scheduled || guarded.is_err() {
@@ -128,6 +133,7 @@ impl Syncs {
 
         let harvest = guarded.ok()?;
         *is_spreading = true;
+        *share = harvest.share;
         effects.reports.count(Count::Replaced(self.kind.kind(), status.last_success_time.as_ref().map(|time| time.0)));
         status.last_success_time = status.last_sync_time.clone();
         status.skipped_values = harvest.skipped.len() as i32;

@@ -2,7 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::{layers::Sync, selector::Subject};
+use super::{
+    layers::{Lookup, Sync},
+    selector::Subject,
+};
 use crate::interned::{Attributes, Text};
 
 #[derive(Clone, Debug, Default)]
@@ -14,6 +17,8 @@ pub(super) struct Usage {
     /// How many of the source's records serve one, and how many none.
     pub(super) applied: u32,
     pub(super) unmatched: u32,
+    /// How many collectors fit several records, and none exactly.
+    pub(super) ambiguous: usize,
 }
 
 impl Usage {
@@ -23,7 +28,9 @@ impl Usage {
         let Some(records) = &sync.records else { return usage };
         let mut used = HashSet::new();
         for subject in selected {
-            let Some((key, record)) = sync.record_for(subject) else { continue };
+            let lookup = sync.look_up(subject);
+            usage.ambiguous += usize::from(matches!(lookup, Lookup::Ambiguous(..)));
+            let Some((key, record)) = lookup.found() else { continue };
             usage.collectors += 1;
             // Only through a join can a record serve two.
             if sync.join.is_none() || used.insert(key) {

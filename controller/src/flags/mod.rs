@@ -93,7 +93,7 @@ pub struct Workers {
     /// Policy statuses that are written at once
     #[arg(long, default_value = "4", value_parser = workers, allow_negative_numbers = true, value_name = "COUNT")]
     pub controller_policy_max_concurrent: usize,
-    /// Sources that are fetched at once
+    /// Requests or queries that syncs send to one host or database at once
     #[arg(long, default_value = "4", value_parser = workers, allow_negative_numbers = true, value_name = "COUNT")]
     pub controller_sync_max_concurrent: usize,
     /// CollectorDiscoveries that poll at once

@@ -211,7 +211,7 @@ impl World {
     }
 
     pub(super) fn harvest(&self) -> Harvest {
-        let record = |rack: &str| Record { attributes: one_attribute("rack", rack), count: 1 };
+        let record = |rack: &str| Record::of(one_attribute("rack", rack));
         let records = self.source.racks.iter().map(|(id, rack)| ((*id).into(), record(rack))).collect();
         Harvest { records, seen: self.source.racks.len(), ..Harvest::default() }
     }

@@ -4,16 +4,24 @@ use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
 
 use clap::Args;
 use fleet_shared::{
-    resources::{ExternalAttributeSyncSpec, SourceKind},
+    addresses::source_url,
+    resources::{ExternalAttributeSyncSpec, ExternalSource, SourceKind},
     watch::Key,
 };
 use governor::{DefaultKeyedRateLimiter, Quota};
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1;
 use kube::Api;
-use tokio::sync::Semaphore;
 
-use super::{Checker, Harvest, cells::Cells, guard, http, mapping, request, secret::Secret, sql};
+use super::{
+    Checker, Harvest,
+    budget::{Budget, Size},
+    guard, http, mapping,
+    permits::Targets,
+    request,
+    secret::Secret,
+    sql,
+};
 use crate::cluster::{in_time, words};
 
 /// How sources are fetched.
@@ -29,6 +37,9 @@ pub struct SourceFlags {
     /// The most IDs and values that all syncs together may map
     #[arg(long, global = true, default_value_t = 2_000_000, value_name = "COUNT")]
     source_max_cells: usize,
+    /// The most memory that the records of all syncs together may take, with those of fetches under way
+    #[arg(long, global = true, default_value_t = 64, value_name = "MIB")]
+    source_max_mib: usize,
     /// Fetches a second from one host or database; 0 is unlimited
     #[arg(long, default_value_t = 0.0, allow_negative_numbers = true, value_name = "RATE")]
     controller_sync_target_rate: f64,
@@ -43,15 +54,15 @@ pub struct Sources {
     pub(super) client: kube::Client,
     /// Where the Secrets of cluster-scoped syncs are.
     own_namespace: Arc<str>,
-    cells: Cells,
+    budget: Budget,
     guard: guard::Guard,
     timeout: Duration,
-    at_once: Arc<Semaphore>,
+    targets: Targets,
     per_target: Option<Arc<DefaultKeyedRateLimiter<String>>>,
 }
 
 impl Sources {
-    /// Sources of which at most `at_once` are fetched at a time.
+    /// Sources that send each host or database at most `at_once` requests at a time.
     pub fn new(client: &kube::Client, flags: &SourceFlags, at_once: usize) -> Self {
         let burst = u32::try_from(flags.controller_sync_target_burst)
             .ok()
@@ -62,10 +73,13 @@ impl Sources {
         Self {
             client: client.clone(),
             own_namespace: client.default_namespace().into(),
-            cells: Cells::new(flags.source_max_cells),
+            budget: Budget::new(Size {
+                cells: flags.source_max_cells,
+                bytes: flags.source_max_mib.saturating_mul(1 << 20),
+            }),
             guard: guard::Guard(flags.source_allow_cidr.as_slice().into()),
             timeout: flags.source_timeout,
-            at_once: Arc::new(Semaphore::new(at_once)),
+            targets: Targets::new(at_once),
             per_target: quota.map(|quota| Arc::new(DefaultKeyedRateLimiter::keyed(quota.allow_burst(burst)))),
         }
     }
@@ -76,11 +90,6 @@ impl Sources {
 
     pub(super) fn namespace_of_secret<'a>(&'a self, sync: &'a Key) -> &'a str {
         if sync.namespace.is_empty() { &self.own_namespace } else { &sync.namespace }
-    }
-
-    /// Gives a sync's share of the budget of cells back.
-    pub(crate) fn forget(&self, sync: &Key) {
-        self.cells.release(sync);
     }
 
     /// Fetches once. The Secret's data is `given`, or else read from the cluster.
@@ -114,35 +123,34 @@ impl Sources {
         secret: &Secret,
     ) -> Result<Harvest, String> {
         let source = &spec.source;
-        let namespace = self.namespace_of_secret(sync);
+        let target = self.target(sync, source);
         if let Some(limiter) = &self.per_target {
-            let origin = source
-                .http
-                .as_ref()
-                .and_then(|http| fleet_shared::addresses::source_url(&http.url).ok())
-                .map(|url| url.origin().ascii_serialization());
-            limiter
-                .until_key_ready(&origin.unwrap_or_else(|| {
-                    format!("{namespace}/{}", source.secret_ref.as_ref().map_or("", |secret| &secret.name))
-                }))
-                .await;
+            limiter.until_key_ready(&target).await;
             limiter.retain_recent();
         }
-        let _place = self.at_once.acquire().await;
-        let mut mapper = mapping::Mapper::new(&spec.mapping, self.cells.left_for(sync));
+        let permits = self.targets.permits(&target);
+        let mut mapper = mapping::Mapper::new(&spec.mapping, self.budget.share(sync));
         let clear_text = match (source.kind, &source.http, &source.sql) {
             (SourceKind::Http, Some(endpoint), _) => {
-                http::read(endpoint, secret, &self.guard, self.timeout, &mut mapper).await?;
+                http::read(endpoint, secret, &self.guard, self.timeout, &permits, &mut mapper).await?;
                 false
             }
             (SourceKind::Sql, _, Some(database)) => {
+                let _permit = permits.requests.acquire().await;
                 let read = sql::read(database, secret, &self.guard, self.timeout, &mut mapper);
                 request::within(self.timeout, read).await?
             }
             _ => return Err("the source has no block for its kind".into()),
         };
-        let harvest = Harvest { clear_text, ..mapper.finish() };
-        self.cells.take(sync, harvest.cells)?;
-        Ok(harvest)
+        Ok(Harvest { clear_text, ..mapper.finish()? })
+    }
+
+    /// The origin of an HTTP source. A database goes by the Secret that names it.
+    fn target(&self, sync: &Key, source: &ExternalSource) -> String {
+        if let Some(url) = source.http.as_ref().and_then(|http| source_url(&http.url).ok()) {
+            return url.origin().ascii_serialization();
+        }
+        let secret = source.secret_ref.as_ref().map_or("", |secret| &secret.name);
+        format!("{}/{secret}", self.namespace_of_secret(sync))
     }
 }

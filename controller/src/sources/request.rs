@@ -8,14 +8,21 @@ use reqwest::{
     header::{self, HeaderMap, HeaderName, HeaderValue},
     redirect,
 };
+use tokio::{
+    sync::SemaphorePermit,
+    time::{Instant, timeout, timeout_at},
+};
 use url::Url;
 
 use super::{
     guard::{Guard, Peer},
+    permits::Permits,
     secret::Secret,
 };
 
 const MAX_BYTES: usize = 10 << 20;
+/// A hundred syncs can each hold this much at once.
+const SMALL_PAGE_BYTES: usize = 128 << 10;
 const MAX_REDIRECTS: usize = 10;
 /// A Secret's key with this in front is a header. So no spec can have any other key sent.
 const HEADER_PREFIX: &str = "header-";
@@ -47,31 +54,63 @@ pub(super) struct Reply {
 
 /// The outcome of `work`, unless that takes longer than `limit`.
 pub(super) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
-    tokio::time::timeout(limit, work).await.map_err(|_| format!("the source did not answer within {limit:?}"))?
+    timeout(limit, work).await.map_err(|_| too_slow(limit))?
 }
 
-pub(super) async fn fetch(request: Request<'_>) -> Result<Reply, String> {
-    let response = follow(request).await?;
+fn too_slow(limit: Duration) -> String {
+    format!("the source did not answer within {limit:?}")
+}
+
+/// Fetches one page of records. A large one comes with a permit, to be kept as long as the page.
+pub(super) async fn fetch_page<'a>(
+    request: Request<'_>,
+    limit: Duration,
+    permits: &'a Permits,
+) -> Result<(Reply, Option<SemaphorePermit<'a>>), String> {
+    let _request = permits.requests.acquire().await;
+    let began = Instant::now();
+    let mut response = within(limit, follow(request)).await?;
     if !response.status().is_success() {
         return Err(format!("the source answered HTTP {}", response.status().as_u16()));
     }
-    read(response).await
-}
-
-/// The same, where the body of a refusal is wanted too.
-pub(super) async fn fetch_any(request: Request<'_>) -> Result<Reply, String> {
-    read(follow(request).await?).await
-}
-
-async fn read(mut response: Response) -> Result<Reply, String> {
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|_| "the source's answer was cut short")? {
-        if body.len() + chunk.len() > MAX_BYTES {
-            return Err("the source's answer is over the limit of 10 MiB".into());
-        }
-        body.extend_from_slice(&chunk);
+    let start = timeout_at(began + limit, read_up_to(SMALL_PAGE_BYTES, &mut response, &mut body)).await;
+    if start.map_err(|_| too_slow(limit))?? {
+        return Ok((reply(&response, body), None));
     }
-    Ok(Reply { url: response.url().clone(), status: response.status(), headers: response.headers().clone(), body })
+
+    // The wait for a permit is not the source's fault.
+    let time_left = limit.saturating_sub(began.elapsed());
+    let permit = permits.large_pages.acquire().await.ok();
+    let whole = timeout(time_left, read_rest(response, body)).await;
+    Ok((whole.map_err(|_| too_slow(limit))??, permit))
+}
+
+/// Fetches an answer of any status.
+pub(super) async fn fetch_any(request: Request<'_>) -> Result<Reply, String> {
+    read_rest(follow(request).await?, Vec::new()).await
+}
+
+/// Says whether the body has ended within `most` bytes.
+async fn read_up_to(most: usize, response: &mut Response, body: &mut Vec<u8>) -> Result<bool, String> {
+    while body.len() <= most {
+        match response.chunk().await.map_err(|_| "the source's answer was cut short")? {
+            Some(chunk) => body.extend_from_slice(&chunk),
+            None => return Ok(true),
+        }
+    }
+    Ok(false)
+}
+
+async fn read_rest(mut response: Response, mut body: Vec<u8>) -> Result<Reply, String> {
+    if !read_up_to(MAX_BYTES, &mut response, &mut body).await? {
+        return Err("the source's answer is over the limit of 10 MiB".into());
+    }
+    Ok(reply(&response, body))
+}
+
+fn reply(response: &Response, body: Vec<u8>) -> Reply {
+    Reply { url: response.url().clone(), status: response.status(), headers: response.headers().clone(), body }
 }
 
 fn extra_headers(secret: &Secret) -> Result<HeaderMap, String> {

@@ -240,6 +240,12 @@ spec:
               observedGeneration: -1
             description: The outcome of the latest fetch.
             properties:
+              ambiguousCount:
+                description: >-
+                  How many selected collectors fit several records by the join, and none exactly.
+                  They keep what they have.
+                format: int32
+                type: integer
               clearText:
                 description: Whether the last answer of an SQL source came without TLS.
                 type: boolean

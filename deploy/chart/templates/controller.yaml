@@ -109,6 +109,9 @@ spec:
             {{- with $on.externalAttributeSync.maxCells }}
             - --source-max-cells={{ int64 . }}
             {{- end }}
+            {{- with $on.externalAttributeSync.maxMiB }}
+            - --source-max-mib={{ int64 . }}
+            {{- end }}
             - --controller-sync-target-rate={{ $on.externalAttributeSync.sourceTargetRate }}
             - --controller-sync-target-burst={{ $on.externalAttributeSync.sourceTargetBurst }}
             {{- range $on.externalAttributeSync.allowCIDRs }}

@@ -146,6 +146,10 @@ import (
 
 	// The outcome of the latest fetch.
 	status?: {
+		// How many selected collectors fit several records by the join,
+		// and none exactly. They keep what they have.
+		ambiguousCount?: int32 & int
+
 		// Whether the last answer of an SQL source came without TLS.
 		clearText?: bool
 

@@ -44,7 +44,7 @@ import (
 		// first.
 		rollout?: {
 			// Queries that must each return a result at the end of every
-			// step.
+			// step, and after the promotion.
 			checks?: list.MaxItems(10) & [...{
 				// What status calls it.
 				name!: strings.MaxRunes(
@@ -54,7 +54,8 @@ import (
 				// The query, and whom to ask.
 				prometheus!: {
 					// PromQL. Between double quotes, $canaries becomes a regular
-					// expression for the canaries' IDs.
+					// expression for the canaries' IDs, and $pipeline the pipeline's
+					// name in Fleet. $canary_count becomes their number.
 					query!: strings.MaxRunes(
 						8192) & strings.MinRunes(
 						1)
@@ -87,8 +88,8 @@ import (
 				// annotation.
 				approval?: bool
 
-				// The least time that the step lasts, from the move of its
-				// canaries.
+				// The least time that the step lasts, from when its canaries have
+				// loaded the new version.
 				hold?: strings.MaxRunes(
 					40)
 
@@ -98,7 +99,7 @@ import (
 					200) & strings.MinRunes(
 					1)]
 
-				// The share of the collectors that either version reaches, and
+				// The share of the collectors that the new version reaches, and
 				// that this step's matchers select.
 				percent!: int32 & int & <=100.0 & >=1.0
 			}] & [_, ...]
@@ -178,6 +179,10 @@ import (
 
 			// How many active collectors get the pipeline.
 			reach?: int32 & int
+
+			// How many checked in after this generation was stored, and did
+			// not say whether they have loaded it.
+			unknown?: int32 & int
 		}
 
 		// Fleet's ID of the pipeline.
@@ -215,8 +220,12 @@ import (
 
 		// The rollout that is under way, or that was rolled back.
 		rollout?: {
-			// How many collectors are marked.
+			// How many collectors are given that.
 			canaries?: int32 & int
+
+			// The parts of the change that no canary runs, each with the
+			// reason. They arrive with the promotion.
+			deferred?: [...string]
 
 			// How many have failed to.
 			failed?: int32 & int
@@ -229,6 +238,9 @@ import (
 
 			// What it is doing.
 			phase!: "Progressing" | "AwaitingApproval" | "Promoting" | "RollingBack" | "RolledBack"
+
+			// What a rollout gives its canaries.
+			stage?: "Trial" | "Canaries"
 
 			// The present step, or the one that was rolled back, counted from
 			// 1.

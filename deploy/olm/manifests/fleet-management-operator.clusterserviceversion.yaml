@@ -489,6 +489,7 @@ spec:
                 - --controller-discovery-max-concurrent=1
                 - --controller-pipeline-discovery-max-concurrent=1
                 - --source-max-cells=2000000
+                - --source-max-mib=64
                 - --controller-sync-target-rate=0
                 - --controller-sync-target-burst=4
                 command:

@@ -122,7 +122,9 @@ spec:
                 description: Sends each change of contents or matchers to a few collectors first.
                 properties:
                   checks:
-                    description: Queries that must each return a result at the end of every step.
+                    description: >-
+                      Queries that must each return a result at the end of every step, and after the
+                      promotion.
                     items:
                       description: A question whose answer decides on a step.
                       properties:
@@ -137,7 +139,8 @@ spec:
                             query:
                               description: >-
                                 PromQL. Between double quotes, $canaries becomes a regular expression for the
-                                canaries' IDs.
+                                canaries' IDs, and $pipeline the pipeline's name in Fleet. $canary_count becomes
+                                their number.
                               maxLength: 8192
                               minLength: 1
                               type: string
@@ -188,7 +191,9 @@ spec:
                           description: Once the step has passed, wait for the rollout-approve annotation.
                           type: boolean
                         hold:
-                          description: The least time that the step lasts, from the move of its canaries.
+                          description: >-
+                            The least time that the step lasts, from when its canaries have loaded the new
+                            version.
                           maxLength: 40
                           type: string
                         matchers:
@@ -201,7 +206,7 @@ spec:
                           type: array
                         percent:
                           description: >-
-                            The share of the collectors that either version reaches, and that this step's
+                            The share of the collectors that the new version reaches, and that this step's
                             matchers select.
                           format: int32
                           maximum: 100
@@ -335,6 +340,12 @@ spec:
                     description: How many active collectors get the pipeline.
                     format: int32
                     type: integer
+                  unknown:
+                    description: >-
+                      How many checked in after this generation was stored, and did not say whether
+                      they have loaded it.
+                    format: int32
+                    type: integer
                 type: object
               id:
                 description: Fleet's ID of the pipeline.
@@ -379,9 +390,16 @@ spec:
                 properties:
                   canaries:
                     default: 0
-                    description: How many collectors are marked.
+                    description: How many collectors are given that.
                     format: int32
                     type: integer
+                  deferred:
+                    description: >-
+                      The parts of the change that no canary runs, each with the reason. They arrive
+                      with the promotion.
+                    items:
+                      type: string
+                    type: array
                   failed:
                     default: 0
                     description: How many have failed to.
@@ -403,6 +421,12 @@ spec:
                     - Promoting
                     - RollingBack
                     - RolledBack
+                    type: string
+                  stage:
+                    description: What a rollout gives its canaries.
+                    enum:
+                    - Trial
+                    - Canaries
                     type: string
                   step:
                     description: The present step, or the one that was rolled back, counted from 1.

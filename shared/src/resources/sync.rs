@@ -230,6 +230,9 @@ pub struct ExternalAttributeSyncStatus {
     /// How many of them lacked the ID, a required field, or every mapped field.
     #[serde(default, skip_serializing_if = "is_default")]
     pub records_unusable: i32,
+    /// How many selected collectors fit several records by the join, and none exactly. They keep what they have.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ambiguous_count: i32,
     /// The fields that the mapping names, and that no record has.
     #[serde(default, skip_serializing_if = "is_default")]
     pub missing_fields: Vec<String>,

@@ -39,6 +39,7 @@ async fn a_bad_answer_keeps_the_last_good_attributes_even_across_a_restart() {
         (200, " ".repeat(11 << 20), "SourceFailed", "limit of 10 MiB"),
         (200, r#"[{"host": "a", "rack": "private"}]"#.into(), "Stalled", "gave 1 record"),
         (200, r#"[{"id": "A", "rack": "private"}]"#.into(), "Stalled", "gave 1 record"),
+        (200, r#"[{"id": "a"}, "private"]"#.into(), "SourceFailed", "record 2 of the source's answer"),
         (200, "[]".into(), "Stalled", "gave 0 records"),
     ] {
         source.answer(status, body);
@@ -56,6 +57,38 @@ async fn a_bad_answer_keeps_the_last_good_attributes_even_across_a_restart() {
 
     world.api.edit(&racks, json!({"allowEmptyResults": true})).await;
     until_remote(&world, "a", "").await;
+}
+
+#[tokio::test]
+async fn a_mapped_field_that_vanishes_stalls_the_sync_until_the_mapping_drops_it() {
+    let world = start().await;
+    let source = Source::plain(json!([{"id": "a", "rack": "r1", "row": "1"}])).await;
+    let racks = world.api.ready(sync("s", http(&source.url)).with("spec.mapping.attributeFields.row", "row")).await;
+
+    source.answer(200, json!([{"id": "a", "rack": "r2", "aisle": "1"}]).to_string());
+    let stalled = refetch(&world, &racks).await;
+
+    assert_has(message(&stalled), "no record has the field row any longer");
+    assert_eq!(world.fleet.stack().remote("a"), "rack=r1 row=1");
+    world.api.edit(&racks, json!({"mapping": {"attributeFields": {"row": null}}})).await;
+    until_remote(&world, "a", "rack=r2").await;
+}
+
+#[tokio::test]
+async fn silent_sources_hold_up_no_other() {
+    let world = Setup::quick().with_attributes().set("extraArgs", json!(["--source-timeout=1h"])).start().await;
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", silent.local_addr().unwrap());
+    let mut waiting = Vec::new();
+    for number in 0..4 {
+        world.api.apply(sync(&format!("slow-{number}"), http(&url))).await;
+        waiting.push(silent.accept().await.unwrap());
+    }
+    let source = Source::plain("[]").await;
+
+    world.api.ready(sync("quick", http(&source.url))).await;
+
+    assert_eq!(source.requests().len(), 1);
 }
 
 #[tokio::test]
@@ -188,8 +221,8 @@ async fn the_1001st_collector_gets_its_attributes_and_a_restart_keeps_them() {
     assert_eq!(world.fleet.stack().writes(), writes);
 }
 
-/// Runs a sync through a good query, a function that writes, a slow query and a wrong password.
-async fn exercise(database: Database, driver: &str, dsn: String, [good, slow]: [&str; 2], expected: &str) {
+/// Runs a sync through a good query, a function that writes, a binary column, a slow query and a wrong password.
+async fn exercise(database: Database, driver: &str, dsn: String, [good, binary, slow]: [&str; 3], expected: &str) {
     let world = start().await;
     let login = world.api.apply(secret("database", json!({"dsn": dsn}))).await;
     let fields = json!({"rack": "rack", "on": "active", "seen": "seen"});
@@ -199,6 +232,7 @@ async fn exercise(database: Database, driver: &str, dsn: String, [good, slow]: [
     for (query, words) in [
         ("SELECT wipe() AS id", "read-only transaction"),
         ("SELECT nothing FROM hosts", "refused the query"),
+        (binary, "the column rack holds bytes that are no text; select HEX(rack)"),
         (slow, ""),
     ] {
         world.api.edit(&racks, json!({"source": {"sql": {"query": query}}})).await;
@@ -238,7 +272,7 @@ async fn postgres_is_read_in_a_read_only_transaction() {
         database,
         "postgres",
         dsn,
-        [GOOD, "SELECT pg_sleep(60)"],
+        [GOOD, r"SELECT id, '\x4101'::bytea AS rack FROM hosts", "SELECT pg_sleep(60)"],
         "on=true rack=9007199254740993 seen=2026-01-02 03:04:05 +0000 UTC",
     )
     .await;
@@ -258,7 +292,7 @@ async fn mysql_is_read_in_a_read_only_transaction() {
         database,
         " MySQL",
         dsn,
-        [GOOD, "SELECT id FROM hosts WHERE sleep(60)"],
+        [GOOD, "SELECT id, UNHEX('4101') AS rack FROM hosts", "SELECT id FROM hosts WHERE sleep(60)"],
         "on=1 rack=9007199254740993 seen=2026-01-02 03:04:05",
     )
     .await;

@@ -19,7 +19,11 @@ use super::{
     terminal::{Output, printable},
 };
 use crate::{
-    attributes::{collector::CollectorObject, layers::Sync, selector::Subject},
+    attributes::{
+        collector::CollectorObject,
+        layers::{Lookup, Sync},
+        selector::Subject,
+    },
     cluster::Cluster,
     flags::{Flags, PreviewOptions},
     fleet::{Fleet, RemoteCollector, snapshot::Items},
@@ -107,8 +111,14 @@ impl Preview {
         let Harvest { records, seen, skipped, missing_fields, .. } = harvest;
         let mut sync = Sync::new(key, spec, &Default::default());
         sync.selector.matchers.as_ref().map_err(|why| anyhow!("the selector of {key}: {why}"))?;
-        let mut unmatched: BTreeMap<Text, u32> =
-            records.iter().map(|(name, record)| (name.clone(), record.count)).collect();
+        let mut unmatched = BTreeMap::<Text, u32>::new();
+        for (key, record) in &records {
+            if record.namesakes.is_empty() {
+                unmatched.insert(key.clone(), record.count);
+            }
+            let usable = record.namesakes.iter().filter(|(_, namesake)| namesake.count > 0);
+            unmatched.extend(usable.map(|(name, namesake)| (name.clone(), namesake.count)));
+        }
         let usable = unmatched.values().sum::<u32>() as usize;
         let repeated: Vec<_> = unmatched
             .iter()
@@ -118,9 +128,21 @@ impl Preview {
         sync.take_records(records);
 
         let mut matches = Vec::new();
+        let mut ambiguous = Vec::new();
         for subject in in_scope.values().map(|remote| Subject::of(remote)) {
-            let record = sync.record_for(subject).filter(|_| sync.selector.selects(subject) == Some(true));
-            let Some((name, record)) = record else { continue };
+            if sync.selector.selects(subject) != Some(true) {
+                continue;
+            }
+            let (name, record) = match sync.look_up(subject) {
+                Lookup::Found(name, record) => (name, record),
+                Lookup::Ambiguous(record) => {
+                    let names: Vec<_> =
+                        record.namesakes.iter().take(SHOWN).map(|(name, _)| format!("{name:?}")).collect();
+                    ambiguous.push(format!("{}: {}", subject.id, names.join(", ")));
+                    continue;
+                }
+                Lookup::Missing => continue,
+            };
             unmatched.remove(name);
             let values: Vec<_> = record.attributes.iter().map(|(key, value)| format!("{key}={value:?}")).collect();
             matches.push(format!("{}: {}", subject.id, values.join(", ")));
@@ -140,8 +162,9 @@ impl Preview {
             seen - usable
         );
         let mut preview = Self { lines: vec![headline], is_all_used: usable - without_match == seen };
-        preview.is_all_used &= missing_fields.is_empty() && skipped.is_empty();
+        preview.is_all_used &= missing_fields.is_empty() && skipped.is_empty() && ambiguous.is_empty();
         preview.section("Collectors that would get attributes", matches.len(), matches);
+        preview.section("Collectors that several records fit, and none exactly", ambiguous.len(), ambiguous);
         preview.section("Records without a match", unmatched.len(), misses);
         preview.section("Fields that no record has", missing_fields.len(), missing_fields.iter().map(hint));
         let refusals = skipped.iter().map(|(name, key, why)| format!("{key} of {name:?}: {why}"));

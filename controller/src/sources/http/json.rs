@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::value::RawValue;
 
+use super::completeness;
 use crate::sources::mapping::{Field, Mapper};
 
 pub(super) type Object<'a> = HashMap<String, &'a RawValue>;
@@ -44,28 +45,48 @@ pub(super) fn field(value: Option<&RawValue>) -> Field<'_> {
 
 fn map_record(record: &Object<'_>, mapper: &mut Mapper<'_>) -> Result<(), String> {
     let is_nested = mapper.mapping.nested_fields;
-    mapper.add(|name| field(if is_nested { nested(record, name) } else { record.get(name).copied() }))
+    let value = |name: &str| if is_nested { nested(record, name) } else { record.get(name).copied() };
+    // A source that streams can only say that it has failed in place of a record.
+    let has_id = value(&mapper.mapping.collector_id_field).is_some();
+    if !has_id && let Some(name) = completeness::failure(record) {
+        return Err(completeness::has_failed(name));
+    }
+    mapper.add(|name| field(value(name)))
 }
 
-/// Gives the object around the records, if there is one.
-pub(super) fn map_document<'a>(
-    text: &'a str,
-    path: &str,
-    mapper: &mut Mapper<'_>,
-) -> Result<Option<Object<'a>>, String> {
-    let root: &RawValue = serde_json::from_str(text).map_err(|error| not_json(text, &error))?;
-    let mut node = root;
+/// What stands around the records.
+#[derive(Default)]
+pub(super) struct Envelope<'a> {
+    /// The objects on the way to them, the outermost first.
+    pub(super) levels: Vec<Object<'a>>,
+    /// Whether another list of objects stands beside them.
+    pub(super) has_other_records: bool,
+}
+
+pub(super) fn map_document<'a>(text: &'a str, path: &str, mapper: &mut Mapper<'_>) -> Result<Envelope<'a>, String> {
+    let mut node: &RawValue = serde_json::from_str(text).map_err(|error| not_json(text, &error))?;
+    let mut envelope = Envelope::default();
     for step in path.split('.').filter(|_| !path.is_empty()) {
-        node = object(node)
-            .and_then(|fields| fields.get(step).copied())
-            .ok_or_else(|| format!("the source's answer has no {step:?} on the recordsPath"))?;
+        let fields = object(node).unwrap_or_default();
+        if let Some(name) = completeness::failure(&fields) {
+            return Err(completeness::has_failed(name));
+        }
+        node = fields.get(step).ok_or_else(|| format!("the source's answer has no {step:?} on the recordsPath"))?;
+        envelope.has_other_records = fields.iter().any(|(name, value)| name != step && is_list_of_objects(value));
+        envelope.levels.push(fields);
     }
     let items: Vec<&RawValue> =
         serde_json::from_str(node.get()).map_err(|_| "recordsPath does not lead to an array in the source's answer")?;
-    for record in items.into_iter().filter_map(object) {
-        map_record(&record, mapper)?;
+    for (item, number) in items.into_iter().zip(1..) {
+        let record: Option<Object<'_>> = serde_json::from_str(item.get())
+            .map_err(|_| format!("record {number} of the source's answer is not a JSON object"))?;
+        map_record(&record.unwrap_or_default(), mapper)?;
     }
-    Ok(object(root))
+    Ok(envelope)
+}
+
+fn is_list_of_objects(value: &RawValue) -> bool {
+    value.get().strip_prefix('[').is_some_and(|items| items.trim_start().starts_with('{'))
 }
 
 fn not_json(text: &str, error: &serde_json::Error) -> String {

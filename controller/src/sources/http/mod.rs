@@ -1,5 +1,6 @@
 //! Records over HTTP, page by page. A fetch is whole, or it has failed.
 
+mod completeness;
 mod json;
 mod paging;
 mod table;
@@ -16,7 +17,8 @@ use tokio::time::Instant;
 use super::{
     guard::Guard,
     mapping::Mapper,
-    request::{Reply, Request, fetch, within},
+    permits::Permits,
+    request::{Reply, Request, fetch_page},
     secret::Secret,
 };
 
@@ -28,6 +30,7 @@ pub(super) async fn read(
     secret: &Secret,
     guard: &Guard,
     timeout: Duration,
+    permits: &Permits,
     mapper: &mut Mapper<'_>,
 ) -> Result<(), String> {
     let method = if source.method == HttpMethod::Post { Method::POST } else { Method::GET };
@@ -42,14 +45,16 @@ pub(super) async fn read(
     let mut visited = HashSet::new();
     loop {
         let request = Request { url: &url, method: &method, accept, form: None, secret, guard };
-        let read = async { take_page(source, &within(timeout, fetch(request)).await?, mapper) };
+        let read = async {
+            let (reply, _permit) = fetch_page(request, timeout, permits).await?;
+            take_page(source, &reply, mapper)
+        };
         let page = visited.len() + 1;
         let next = read.await.map_err(|why| if page > 1 { format!("on page {page}, {why}") } else { why })?;
         let Some(next) = next else { return Ok(()) };
+        let next = paging::at_same_origin(&url, next)
+            .ok_or_else(|| format!("page {page} names a next page of another scheme, host or port, and path"))?;
         visited.insert(url);
-        if next.origin() != first.origin() {
-            return Err(format!("page {page} names a next page of another scheme, host or port"));
-        }
         if visited.contains(&next) {
             return Err(format!("page {page} names a next page that has been read already"));
         }
@@ -74,13 +79,20 @@ fn take_page(source: &HttpSource, reply: &Reply, mapper: &mut Mapper<'_>) -> Res
     if text.trim_start().starts_with('<') {
         return Err("the source's answer is HTML or XML, as a login page would be; check the URL and the Secret".into());
     }
-    let mut envelope = None;
+    let mut envelope = json::Envelope::default();
     match format {
         SourceFormat::Json => envelope = json::map_document(&text, source.records_path.trim(), mapper)?,
         SourceFormat::Ndjson => json::map_lines(&text, mapper)?,
         SourceFormat::Csv => table::map(&text, source.delimiter.bytes().next().unwrap_or(b','), mapper)?,
     }
-    paging::next(source, reply, envelope.as_ref())
+    let next = paging::next(source, reply, envelope.levels.first())?;
+    if next.is_none() {
+        completeness::check_last_page(&envelope, mapper.seen())?;
+    }
+    if source.paging.is_none() {
+        completeness::check_headers(&reply.headers, mapper.seen())?;
+    }
+    Ok(next)
 }
 
 #[cfg(test)]

@@ -49,10 +49,25 @@ pub(super) fn next(source: &HttpSource, reply: &Reply, envelope: Option<&Object<
     if let Some(name) = places.find(|name| in_body(name).is_some_and(|text| is_url(&text))) {
         return Err(format!("{more}; set paging: Body and nextField: {name:?}"));
     }
+    if source.paging.is_none() && in_body(NEXT).is_some_and(|cursor| cursor != "0") {
+        return Err(format!("{more}, and names the next by no URL; ask for all records at once"));
+    }
     if reply.status == StatusCode::PARTIAL_CONTENT && source.paging.is_none() {
         return Err("the source answered HTTP 206, so it has sent only a part".into());
     }
     Ok(None)
+}
+
+/// Where to ask for `next`, which never leads away from the origin of `page`.
+///
+/// Behind a proxy, a source names its pages by an inner address, and perhaps without the proxy's prefix.
+pub(super) fn at_same_origin(page: &Url, next: Url) -> Option<Url> {
+    if next.origin() == page.origin() {
+        return Some(next);
+    }
+    let mut outer = page.clone();
+    outer.set_query(next.query());
+    page.path().ends_with(next.path()).then_some(outer)
 }
 
 fn is_url(text: &str) -> bool {

@@ -30,25 +30,51 @@ impl Fetch<'_> {
     }
 }
 
+/// One value of a row.
+pub(super) enum Cell {
+    Null,
+    Text(String),
+    /// This many bytes, which are no text.
+    Binary(usize),
+}
+
+impl Cell {
+    /// The value of a binary column, which may hold text.
+    pub(super) fn of_bytes(bytes: Option<Vec<u8>>) -> Self {
+        let Some(bytes) = bytes else { return Self::Null };
+        let length = bytes.len();
+        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains(char::is_control));
+        text.map_or(Self::Binary(length), Self::Text)
+    }
+
+    fn len(&self) -> usize {
+        match self {
+            Self::Null => 0,
+            Self::Text(text) => text.len(),
+            Self::Binary(length) => *length,
+        }
+    }
+}
+
 pub(super) async fn map_rows<R: Row>(
     mut rows: impl Stream<Item = sqlx::Result<R>> + Unpin,
-    text: impl Fn(&R, usize) -> Option<String>,
+    cell: impl Fn(&R, usize) -> Cell,
     mapper: &mut Mapper<'_>,
 ) -> Result<(), String> {
     let mut count = 0;
     let mut bytes = 0;
     while let Some(row) = rows.try_next().await.map_err(errors::describe)? {
-        let values: Vec<_> = (0..row.len()).map(|index| text(&row, index)).collect();
+        let values: Vec<_> = (0..row.len()).map(|index| cell(&row, index)).collect();
         count += 1;
-        bytes += values.iter().flatten().map(String::len).sum::<usize>();
+        bytes += values.iter().map(Cell::len).sum::<usize>();
         if count > MAX_ROWS || bytes > MAX_BYTES {
             return Err("the result is over the limit of 500,000 rows or 64 MiB".into());
         }
         let column = |name: &str| row.columns().iter().rposition(|column| column.name() == name);
-        let value = |name: &str| column(name).and_then(|index| values[index].as_deref());
-        mapper.add(|name| match value(name) {
-            Some(value) => Field::Value(value.into()),
-            None if column(name).is_some() => Field::Null,
+        mapper.add(|name| match column(name).map(|index| &values[index]) {
+            Some(Cell::Text(value)) => Field::Value(value.into()),
+            Some(Cell::Binary(_)) => Field::Binary,
+            Some(Cell::Null) => Field::Null,
             None => Field::Absent,
         })?;
     }

@@ -10,7 +10,7 @@ use sqlx::{
 use super::{
     dsn::Dsn,
     errors::{describe, describe_setting},
-    fetch::{Fetch, go_time, map_rows},
+    fetch::{Cell, Fetch, go_time, map_rows},
     servers::{Mode, Route, Security, Servers},
 };
 use crate::sources::mapping::Mapper;
@@ -109,7 +109,7 @@ impl Settings {
         connection.execute("START TRANSACTION READ ONLY").await.map_err(describe)?;
         connection.prepare(AssertSqlSafe(fetch.query).into_sql_str()).await.map_err(describe)?;
         let rows = sqlx::raw_sql(AssertSqlSafe(fetch.query)).fetch(&mut connection);
-        map_rows(rows, |row, index| self.text(row, index), mapper).await?;
+        map_rows(rows, |row, index| self.cell(row, index), mapper).await?;
         drop(connection.close().await);
         Ok(security)
     }
@@ -149,10 +149,14 @@ impl Settings {
         options.disable_statement_logging()
     }
 
-    fn text(&self, row: &MySqlRow, index: usize) -> Option<String> {
-        let text = row.try_get_unchecked::<Option<String>, _>(index).ok()??;
-        let is_time = matches!(row.column(index).type_info().name(), "DATE" | "DATETIME" | "TIMESTAMP");
-        Some(match self.time_zone.as_ref().filter(|_| is_time) {
+    fn cell(&self, row: &MySqlRow, index: usize) -> Cell {
+        let kind = row.column(index).type_info().name();
+        if kind.ends_with("BINARY") || kind.ends_with("BLOB") || ["BIT", "GEOMETRY"].contains(&kind) {
+            return Cell::of_bytes(row.try_get_unchecked(index).ok().flatten());
+        }
+        let Ok(Some(text)) = row.try_get_unchecked::<Option<String>, _>(index) else { return Cell::Null };
+        let is_time = matches!(kind, "DATE" | "DATETIME" | "TIMESTAMP");
+        Cell::Text(match self.time_zone.as_ref().filter(|_| is_time) {
             Some(zone) => go_time(text, zone),
             None => text,
         })

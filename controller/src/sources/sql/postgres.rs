@@ -11,7 +11,7 @@ use sqlx::{
 use super::{
     dsn::Dsn,
     errors::{describe, describe_setting},
-    fetch::{Fetch, go_time, map_rows},
+    fetch::{Cell, Fetch, go_time, map_rows},
     servers::{Mode, Route, Security, Servers},
 };
 use crate::sources::mapping::Mapper;
@@ -135,7 +135,7 @@ impl Settings {
         // Text with several statements could end the transaction. It cannot be prepared.
         connection.prepare(AssertSqlSafe(fetch.query).into_sql_str()).await.map_err(describe)?;
         let rows = sqlx::raw_sql(AssertSqlSafe(fetch.query)).fetch(&mut connection);
-        map_rows(rows, |row, index| self.text(row, index), mapper).await?;
+        map_rows(rows, |row, index| self.cell(row, index), mapper).await?;
         // A pooler throws away a connection that is closed inside a transaction.
         drop(connection.execute("ROLLBACK").await);
         drop(connection.close().await);
@@ -189,15 +189,18 @@ impl Settings {
     }
 
     /// As Go's driver renders it, so that taking over from the Go operator changes no value.
-    fn text(&self, row: &PgRow, index: usize) -> Option<String> {
-        let text = || row.try_get_unchecked::<Option<String>, _>(index).ok()?;
-        match row.column(index).type_info().name() {
-            "BOOL" => text().map(|text| (text == "t").to_string()),
-            "BYTEA" => String::from_utf8(row.try_get::<Option<Vec<u8>>, _>(index).ok()??).ok(),
-            "DATE" | "TIMESTAMP" => text().map(|text| go_time(text, &TimeZone::UTC)),
-            "TIMESTAMPTZ" => text().map(|text| go_time(text, &self.zone)),
-            _ => text(),
+    fn cell(&self, row: &PgRow, index: usize) -> Cell {
+        let kind = row.column(index).type_info().name();
+        if kind == "BYTEA" {
+            return Cell::of_bytes(row.try_get(index).ok().flatten());
         }
+        let Ok(Some(text)) = row.try_get_unchecked::<Option<String>, _>(index) else { return Cell::Null };
+        Cell::Text(match kind {
+            "BOOL" => (text == "t").to_string(),
+            "DATE" | "TIMESTAMP" => go_time(text, &TimeZone::UTC),
+            "TIMESTAMPTZ" => go_time(text, &self.zone),
+            _ => text,
+        })
     }
 }
 
