@@ -20,6 +20,7 @@ pub(crate) enum Reason {
     AttributeMissing,
     AwaitingApproval,
     AwaitingCollectors,
+    ChangeHeld,
     CollectorControllerOff,
     Conflict,
     Contested,

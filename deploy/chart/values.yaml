@@ -51,6 +51,12 @@ deletionBrake:
   # -- The same for Collectors.
   collectors: 500
 
+lossBrake:
+  # -- A change needs approval if it takes a pipeline or a sync's key from all its collectors, or from more than this share of them; 100 turns that off.
+  percent: 10
+  # -- Short of all, it needs approval only if that is also more collectors than this.
+  collectors: 10
+
 controllers:
   pipeline:
     # -- Reconcile Pipelines.

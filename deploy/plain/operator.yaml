@@ -303,6 +303,8 @@ spec:
             - --default-deletion-policy=Delete
             - --max-pipeline-deletions=20
             - --max-collector-deletions=500
+            - --max-loss-percent=10
+            - --max-loss-collectors=10
             - --leader-elect=true
             - --leader-election-lease-duration=15s
             - --leader-election-renew-deadline=10s

@@ -27,7 +27,7 @@ use super::{
 use crate::{
     claims::{Claims, Outcome, Record, Urgency},
     clock::earliest,
-    controls::{Deletions, Seen},
+    controls::{Deletions, HeldChanges, Seen},
     fleet::{
         RemoteCollector,
         budget::{Lane, Turn},
@@ -123,18 +123,20 @@ impl Core for Attributes {
 
     fn deletions(&mut self, view: &View<'_>) -> Deletions {
         let layer_removed = mem::take(&mut self.has_lost_a_layer);
+        let held_changes = self.seen_controls.poll_held_changes(self.held_answers());
         if !self.knows_collectors() {
-            return Deletions { pending: None, layer_removed };
+            return Deletions { pending: None, layer_removed, held_changes };
         }
         if self.seen_controls.take_move(view.controls) {
             self.collectors.touch_all(&self.claims);
+            self.suppliers.fetch_approved(&mut self.effects, view);
         }
         for namespace in self.seen_controls.take_namespaces(view.controls) {
             self.touch_namespace(&namespace, view);
         }
         let (collectors, mut around) = self.parts(view);
         collectors.settle_owners(&mut around);
-        Deletions { pending: self.pending_deletions(view), layer_removed }
+        Deletions { pending: self.pending_deletions(view), layer_removed, held_changes }
     }
 
     fn advance(&mut self, turn: Option<(Lane, Turn)>, view: &View<'_>) -> Effects {
@@ -214,6 +216,11 @@ impl Attributes {
     /// Whether a watch is still filling that is waited for.
     fn is_cold(&self) -> bool {
         self.cold.iter().any(|kind| !self.objects.switched_off.contains(kind))
+    }
+
+    fn held_answers(&self) -> HeldChanges {
+        let is_complete = !self.is_cold() && self.suppliers.have_all_fetched();
+        HeldChanges { count: self.suppliers.held_answers(), is_complete }
     }
 
     /// A cluster-scoped supplier counts once for each collector that has its keys.
@@ -411,7 +418,10 @@ impl Attributes {
     }
 
     fn judge_fetches(&mut self, view: &View<'_>) {
-        let are_known = view.listing.listed_at.is_some() && !self.is_blind(view) && self.knows_collectors();
+        // Against an empty list, which is also what a broken Fleet gives, any answer would seem to take nothing.
+        let is_doubtful = view.listing.was_empty() && self.claims.ids().next().is_some();
+        let is_listed = view.listing.listed_at.is_some() && !is_doubtful;
+        let are_known = is_listed && !self.is_blind(view) && self.knows_collectors();
         for (key, moved) in
             self.suppliers.judge_fetches(are_known, &mut self.objects, &self.claims, &mut self.effects, view)
         {

@@ -8,9 +8,16 @@ use fleet_shared::{
     watch::Key,
 };
 
-use super::{assess::View, collector::CollectorObject, layers::Sync, objects::Objects, selector::Subject};
+use super::{
+    assess::View,
+    collector::CollectorObject,
+    layers::{Lookup, Sync},
+    objects::Objects,
+    selector::Subject,
+};
 use crate::{
     claims::{Claims, Record},
+    controls::{LossCount, RecentLosses},
     interned::{Attributes, Text},
     reason::Reason,
     setback::Setback,
@@ -51,6 +58,40 @@ impl<'a> Before<'a> {
         }
         self.keep_last_good(harvest);
         Ok(())
+    }
+
+    /// For each mapped key, the active collectors that would lose it. `allowEmptyResults` means that all may.
+    pub(super) fn losses(&self, harvest: &Harvest, recent: &BTreeMap<Text, RecentLosses>) -> BTreeMap<Text, LossCount> {
+        let is_unchanged =
+            self.sync.join == self.sync.next_join && self.sync.records.as_deref() == Some(&harvest.records);
+        if is_unchanged
+            || !self.view.controls.loss_limit().is_on()
+            || (self.allows_empty && self.is_emptied_by(harvest))
+        {
+            return BTreeMap::new();
+        }
+        let none = RecentLosses::default();
+        let mut losses: BTreeMap<Text, LossCount> =
+            self.sync.keys.iter().map(|key| (key.clone(), LossCount::default())).collect();
+        for candidate in self.candidates() {
+            let (subject, _) = candidate;
+            let listed = self.view.listing.items.get(subject.id);
+            if listed.is_none_or(|remote| remote.marked_inactive_at.is_some()) {
+                continue;
+            }
+            let before = self.last_good(candidate);
+            let after = match Lookup::of(subject, &harvest.records, self.sync.next_join.as_ref()) {
+                Lookup::Found(_, record) => Some(&record.attributes),
+                Lookup::Ambiguous(_) => Some(&before),
+                Lookup::Missing => None,
+            };
+            for (key, count) in &mut losses {
+                let had = before.get(key).is_some();
+                let has = after.is_some_and(|after| after.get(key).is_some());
+                count.see(subject.id, [had, has], recent.get(key).unwrap_or(&none), self.view.now.instant);
+            }
+        }
+        losses
     }
 
     /// A mapped field that no record has, and whose key some collector has from this sync.

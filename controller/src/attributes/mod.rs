@@ -4,6 +4,7 @@
 //! that keep track: `collectors`, `batches` and `suppliers`.
 
 mod account;
+mod answer_hold;
 mod assess;
 mod batch;
 mod batches;

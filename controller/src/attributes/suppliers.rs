@@ -158,7 +158,7 @@ impl Suppliers {
         self.waiting.insert(fetched.key.clone(), fetched);
     }
 
-    /// Takes in the fetches that can be judged. Until the collectors `are_known`, those are the ones that go by IDs.
+    /// Takes in the fetches that can be judged. Until the collectors `are_known`, those are the ones that have failed.
     pub(super) fn judge_fetches(
         &mut self,
         are_known: bool,
@@ -169,8 +169,7 @@ impl Suppliers {
     ) -> Vec<(Key, Option<Moved>)> {
         let mut judged = Vec::new();
         for (key, fetched) in mem::take(&mut self.waiting) {
-            let has_join = objects.layers_mut(&key).syncs.get(&key.name).is_some_and(|sync| sync.next_join.is_some());
-            if !are_known && fetched.harvest.is_ok() && (has_join || key.namespace.is_empty()) {
+            if !are_known && fetched.harvest.is_ok() {
                 self.waiting.insert(key, fetched);
                 continue;
             }
@@ -190,6 +189,16 @@ impl Suppliers {
             judged.push((key, moved));
         }
         judged
+    }
+
+    pub(super) fn held_answers(&self) -> usize {
+        self.namespaced.syncs.held_answers() + self.fleet_wide.syncs.held_answers()
+    }
+
+    /// Asks the sources again whose held answers have been approved.
+    pub(super) fn fetch_approved(&mut self, effects: &mut Effects, view: &View<'_>) {
+        self.namespaced.syncs.fetch_approved(effects, view);
+        self.fleet_wide.syncs.fetch_approved(effects, view);
     }
 
     pub(super) fn have_all_fetched(&self) -> bool {

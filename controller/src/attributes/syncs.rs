@@ -11,6 +11,7 @@ use fleet_shared::{
 use jiff::Timestamp;
 
 use super::{
+    answer_hold::AnswerHold,
     assess::View,
     harvest::Before,
     layers::{Layers, Stage, Sync},
@@ -48,6 +49,7 @@ struct Tracked {
     is_spreading: bool,
     /// The room that its records take of the budget.
     share: Option<Share>,
+    hold: AnswerHold,
 }
 
 impl Syncs {
@@ -58,6 +60,26 @@ impl Syncs {
     /// Whether each has records, or has failed to get them.
     pub(super) fn have_all_tried(&self) -> bool {
         self.all.values().all(|tracked| tracked.outcome.is_some())
+    }
+
+    pub(super) fn held_answers(&self) -> usize {
+        self.all.values().filter(|tracked| tracked.hold.is_holding()).count()
+    }
+
+    pub(super) fn fetch_approved(&mut self, effects: &mut Effects, view: &View<'_>) {
+        for (key, tracked) in &mut self.all {
+            let spec = &tracked.object.spec.sync;
+            if tracked.hold.poll_approval(view.controls)
+                && let Ok(schedule) = spec.schedule.parse()
+            {
+                effects.tasks.push(Task::Poll {
+                    key: key.clone(),
+                    spec: Box::new(spec.clone()),
+                    schedule,
+                    resume: None,
+                });
+            }
+        }
     }
 
     /// Takes a version of an object, or its end, into `layers`. Says whether it asks for something else now.
@@ -81,6 +103,7 @@ impl Syncs {
             Sync { overridable: object.spec.terms.overridable, ..Sync::new(key, &object.spec.sync, &object.status) };
         let mut fetched = object.status.clone();
         let mut share = None;
+        let mut hold = AnswerHold::default();
         if let (Some(before), Some(old)) = (before, layers.syncs.get(&key.name)) {
             if before.object.meta.asks_the_same_as(&object.meta) {
                 self.all.insert(key.clone(), Tracked { object, ..before });
@@ -91,9 +114,12 @@ impl Syncs {
             sync.join.clone_from(&old.join);
             fetched = before.fetched;
             share = before.share;
+            hold = before.hold;
+            hold.reset();
         }
 
-        let mut tracked = Tracked { object, fetched, outcome: None, has_recalled: false, is_spreading: true, share };
+        let mut tracked =
+            Tracked { object, fetched, outcome: None, has_recalled: false, is_spreading: true, share, hold };
         if let Err(setback) = tracked.start_polling(&sync, effects) {
             tracked.outcome = Some(Err(setback));
             effects.tasks.push(Task::StopPolling(key.clone()));
@@ -112,7 +138,7 @@ impl Syncs {
         effects: &mut Effects,
         view: &View<'_>,
     ) -> Option<Records> {
-        let Tracked { object, fetched: status, outcome, is_spreading, share, .. } = self.all.get_mut(&key)?;
+        let Tracked { object, fetched: status, outcome, is_spreading, share, hold, .. } = self.all.get_mut(&key)?;
         let sync = objects.layers.get(&key.namespace)?.syncs.get(&key.name)?;
         let guarded = harvest.map_err(|why| Reason::SourceFailed.failed(why)).and_then(|mut harvest| {
             status.records_seen = harvest.seen as i32;
@@ -123,7 +149,10 @@ impl Syncs {
             let allows_empty = object.spec.sync.allow_empty_results;
             let mapping = &object.spec.sync.mapping;
             let before = Before { key: &key, sync, status, mapping, allows_empty, objects, claims, view };
-            before.guard(&mut harvest).map(|()| harvest)
+            before.guard(&mut harvest)?;
+            let losses = before.losses(&harvest, &hold.recent);
+            hold.handle_answer(losses, (&object.meta, status), view)?;
+            Ok(harvest)
         });
         if scheduled || guarded.is_err() {
             status.last_sync_time = Some(stored_time(at));

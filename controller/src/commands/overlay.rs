@@ -135,6 +135,10 @@ impl Overlay {
                 None => drop(annotations.as_object_mut().map(|all| all.remove(name))),
             }
         }
+        // One that was made with kubectl annotate outlasts files that lack it.
+        if let Some(approval) = local["metadata"]["annotations"].get(keys::APPROVE_LOSS) {
+            annotations[keys::APPROVE_LOSS] = approval.clone();
+        }
         if annotations.is_null() {
             *annotations = json!({});
         }

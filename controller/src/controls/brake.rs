@@ -7,7 +7,10 @@ use fleet_shared::resources::Kind;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::wave::{Choice, DECISION, WAVE, Wave, WaveWrite};
+use super::{
+    HeldChanges, LossLimit,
+    wave::{Choice, DECISION, WAVE, Wave, WaveWrite},
+};
 use crate::{reason::Reason, setback::Setback};
 
 /// A deletion waits this long for company, so that the first of a wave do not slip through.
@@ -15,7 +18,9 @@ const QUIET: Duration = Duration::from_secs(1);
 /// How long after the start deletions wait for another kind to be counted. That kind may never be readable.
 const COUNTING: Duration = Duration::from_secs(60);
 
-/// How many deletions at once make a wave.
+const ANSWERS_NOTE: &str = "a sync's answer is held; its status has the command that approves it";
+
+/// How many deletions at once make a wave, and how large a loss is held.
 #[derive(Args, Clone, Copy, Debug)]
 #[command(next_help_heading = "Safety")]
 pub struct BrakeFlags {
@@ -25,6 +30,9 @@ pub struct BrakeFlags {
     /// The same for Collectors, and for the collectors that would lose the keys of a cluster-scoped policy or sync
     #[arg(long, default_value_t = 500, value_name = "COUNT")]
     pub max_collector_deletions: usize,
+    /// The limit on losses.
+    #[command(flatten)]
+    pub loss: LossLimit,
 }
 
 /// The kinds whose deletions the brake counts, given which kinds are reconciled.
@@ -54,9 +62,9 @@ pub enum Clearance {
 
 #[derive(Debug)]
 pub(super) struct Brake {
-    limits: BrakeFlags,
+    pub(super) limits: BrakeFlags,
     instructions: String,
-    wave: Option<Wave>,
+    pub(super) wave: Option<Wave>,
     /// For each kind that is reconciled, when its pending deletions began; `None` until it has said.
     pending: BTreeMap<Kind, Option<Vec<Timestamp>>>,
     /// Kept beside `pending`, because each deletion of a wave asks for it.
@@ -87,6 +95,12 @@ impl Brake {
     fn undecided(&self, kind: Kind) -> usize {
         let pending = self.pending.get(&kind).and_then(Option::as_deref).unwrap_or_default();
         pending.iter().filter(|since| self.choice_for(**since).is_none()).count()
+    }
+
+    /// When the last deletion began that waits for a person.
+    fn held_until(&self) -> Option<Timestamp> {
+        let pending = self.pending.values().flatten().flatten().copied();
+        pending.filter(|since| self.choice_for(*since).is_none()).max().filter(|_| self.is_holding())
     }
 
     /// How many deletions of a kind wait for a person.
@@ -128,7 +142,7 @@ impl Brake {
 
     /// Takes a kind's pending deletions, and says whether anyone needs to look again.
     pub(super) fn count(&mut self, kind: Kind, deletions: Vec<Timestamp>, now: Instant) -> bool {
-        let standing = |brake: &Self| (brake.is_holding(), brake.is_tripped, brake.is_over(), brake.uncounted());
+        let standing = |brake: &Self| (brake.is_holding(), brake.held_until(), brake.is_over(), brake.uncounted());
         let before = standing(self);
         let known = self.pending.get(&kind).and_then(Option::as_deref).unwrap_or_default();
         if deletions.len() > known.len() || deletions.iter().max() > known.iter().max() {
@@ -175,16 +189,100 @@ impl Brake {
     }
 
     /// What has to be written for the ConfigMap to say what is so.
-    pub(super) fn next_write(&self, now: Timestamp) -> Option<WaveWrite> {
+    pub(super) fn next_write(&self, answers: HeldChanges) -> Option<WaveWrite> {
         let Some(wave) = &self.wave else {
-            return self.is_tripped.then(|| Wave::create(&self.instructions));
+            return match self.held_until() {
+                Some(until) => Some(Wave::create(&self.instructions, Some(until))),
+                None => (answers.count > 0).then(|| Wave::create(ANSWERS_NOTE, None)),
+            };
         };
-        if let Some(write) = wave.store_decision(now) {
+        let may_be_pending_after = |time: Timestamp| {
+            self.uncounted().is_some() || self.pending.values().flatten().flatten().any(|since| *since > time)
+        };
+        if let Some(write) = wave.store_decision(may_be_pending_after) {
             return Some(write);
         }
-        if self.is_tripped && !wave.is_held {
-            return Some(wave.hold());
+        if let Some(until) = self.held_until().filter(|until| !wave.is_held || wave.shown_until < Some(*until)) {
+            return Some(wave.hold(&self.instructions, until));
         }
-        self.is_over().then(|| wave.delete())
+        if !self.is_over() {
+            return None;
+        }
+        // After a start, an approval is kept until the answer that it may be for has come.
+        let serves_answers = answers.count > 0 || (!answers.is_complete && !wave.approved_answers.is_empty());
+        if serves_answers { wave.has_deletions().then(|| wave.clear(ANSWERS_NOTE)) } else { Some(wave.delete()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    const LIMITS: BrakeFlags =
+        BrakeFlags { max_pipeline_deletions: 2, max_collector_deletions: 0, loss: LossLimit::OFF };
+
+    fn second(number: i64) -> Timestamp {
+        Timestamp::from_second(number).unwrap()
+    }
+
+    /// A controller that has started, found these deletions and `map`, and written all that it has to.
+    fn started(map: &mut Value, deletions: &[i64]) -> Brake {
+        let now = Instant::now();
+        let mut brake = Brake::new(LIMITS, vec![Kind::Pipeline], "system", now);
+        brake.count(Kind::Pipeline, deletions.iter().copied().map(second).collect(), now);
+        loop {
+            brake.set_wave(map.is_object().then(|| Wave::read(map)));
+            match brake.next_write(HeldChanges::default()) {
+                Some(WaveWrite::Create(change) | WaveWrite::Patch(change)) => json_patch::merge(map, &change),
+                Some(WaveWrite::Delete { .. }) => *map = Value::Null,
+                None => return brake,
+            }
+        }
+    }
+
+    fn clearance(brake: &Brake, since: i64) -> Clearance {
+        brake.clearance(second(since), Instant::now() + QUIET).0
+    }
+
+    #[test]
+    fn a_decision_made_while_the_controller_is_down_covers_no_later_deletion_however_few() {
+        for (word, outcome) in [("approve", Clearance::Proceed), ("orphan", Clearance::Orphan)] {
+            let mut map = Value::Null;
+            started(&mut map, &[1, 2, 3]);
+            map["metadata"]["annotations"][DECISION] = json!(word);
+
+            let brake = started(&mut map, &[1, 2, 3, 9]);
+
+            assert_eq!(clearance(&brake, 3), outcome);
+            assert!(matches!(clearance(&brake, 9), Clearance::Held(held) if held.reason == Reason::DeletionHeld));
+            map["metadata"]["annotations"][DECISION] = json!(word);
+            assert_eq!(clearance(&started(&mut map, &[9]), 9), outcome);
+        }
+    }
+
+    #[test]
+    fn a_decision_on_the_last_releases_configmap_covers_what_that_was_made_for() {
+        let metadata = json!({"creationTimestamp": second(3), "annotations": {DECISION: "approve"}});
+        let mut map = json!({"metadata": metadata, "data": {"held": "true"}});
+
+        let brake = started(&mut map, &[1, 2, 3, 9]);
+
+        assert_eq!(clearance(&brake, 3), Clearance::Proceed);
+        assert!(matches!(clearance(&brake, 9), Clearance::Held(held) if held.reason == Reason::DeletionHeld));
+    }
+
+    #[test]
+    fn a_configmap_that_only_takes_approvals_of_answers_holds_no_deletion() {
+        let mut brake = started(&mut Value::Null, &[1]);
+        let answers = HeldChanges { count: 1, is_complete: true };
+        let Some(WaveWrite::Create(map)) = brake.next_write(answers) else { panic!("no ConfigMap is made") };
+
+        brake.set_wave(Some(Wave::read(&map)));
+
+        assert_eq!(clearance(&brake, 1), Clearance::Proceed);
+        assert!(brake.next_write(answers).is_none());
+        assert!(matches!(brake.next_write(HeldChanges::default()), Some(WaveWrite::Delete { .. })));
     }
 }

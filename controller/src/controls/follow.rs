@@ -54,6 +54,11 @@ impl Controls {
             changes: watches(cluster, namespace),
             frozen: metrics.add("fleet_writes_frozen", "1 while writes to Fleet are frozen", Gauge::default()),
             held: metrics.gauges("fleet_deletions_held", "Deletions that wait for approval", ["kind"]),
+            held_changes: metrics.gauges(
+                "fleet_changes_held",
+                "Changes that wait for approval of their loss",
+                ["change"],
+            ),
         };
         let mut cold = keeper.changes.len();
         while cold > 0
@@ -90,19 +95,19 @@ impl Controls {
 
     pub(crate) fn count(&self, kind: Kind, deletions: Deletions) {
         // Writing waits for the other reconciler to finish reading, so it is done only when there is news.
-        if deletions.pending.is_some() || deletions.layer_removed {
+        if deletions.pending.is_some() || deletions.layer_removed || deletions.held_changes.is_some() {
             self.0.send_if_modified(|state| state.count(kind, deletions, Instant::now()));
         }
     }
 
     /// Tells the brake when each pending deletion of a kind began.
     pub fn report(&self, kind: Kind, deletions: Vec<Timestamp>) {
-        self.count(kind, Deletions { pending: Some(deletions), layer_removed: false });
+        self.count(kind, Deletions { pending: Some(deletions), ..Deletions::default() });
     }
 
     /// Tells the brake that a policy or a sync is gone, which is how a wave can begin.
     pub fn note_removal(&self) {
-        self.count(Kind::Collector, Deletions { pending: None, layer_removed: true });
+        self.count(Kind::Collector, Deletions { layer_removed: true, ..Deletions::default() });
     }
 }
 
@@ -127,13 +132,14 @@ pub(crate) struct Keeper {
     changes: SelectAll<BoxStream<'static, Change>>,
     frozen: Gauge,
     held: Gauges<1>,
+    held_changes: Gauges<1>,
 }
 
 impl Keeper {
     pub(crate) async fn run(mut self) {
         let mut state = self.controls.subscribe();
         loop {
-            let write = state.borrow_and_update().next_write(Timestamp::now());
+            let write = state.borrow_and_update().next_write();
             if let Some(write) = write {
                 send(&self.maps, write).await;
             }
@@ -157,7 +163,8 @@ impl Keeper {
 
     fn show(&self, state: &State) {
         self.frozen.set(state.is_frozen().into());
-        for kind in [Kind::Pipeline, Kind::Collector] {
+        for (kind, change) in [(Kind::Pipeline, "edit"), (Kind::Collector, "answer")] {
+            self.held_changes.with([change]).set(state.held_changes(kind).count as i64);
             self.held.with([kind.name()]).set(state.held(kind) as i64);
         }
     }

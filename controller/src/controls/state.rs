@@ -8,9 +8,9 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    BrakeFlags, Clearance,
+    Approval, BrakeFlags, Clearance, LossLimit,
     brake::Brake,
-    wave::{Wave, WaveWrite},
+    wave::{ANSWER, WAVE, Wave, WaveWrite},
 };
 use crate::{cluster::Meta, reason::Reason, setback::Setback};
 
@@ -25,6 +25,8 @@ pub struct State {
     brake: Brake,
     /// The namespaces that are being deleted, and since when.
     terminating: BTreeMap<Arc<str>, Timestamp>,
+    /// By the kind that stands for each reconciler.
+    held_changes: BTreeMap<Kind, HeldChanges>,
     /// Counts the moves of the freeze and the brake.
     revision: u64,
 }
@@ -36,12 +38,23 @@ pub(crate) struct Deletions {
     pub(crate) pending: Option<Vec<Timestamp>>,
     /// Whether a policy or a sync has gone, which is how a wave can begin.
     pub(crate) layer_removed: bool,
+    /// The changes that it holds, if that is news.
+    pub(crate) held_changes: Option<HeldChanges>,
+}
+
+/// How many changes a reconciler holds for their losses: edits of Pipelines, or answers of syncs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct HeldChanges {
+    pub(crate) count: usize,
+    /// Whether all that it could hold has been judged.
+    pub(crate) is_complete: bool,
 }
 
 /// What one reconciler has seen of the controls.
 #[derive(Debug, Default)]
 pub(crate) struct Seen {
     revision: u64,
+    held_changes: HeldChanges,
     terminating: BTreeMap<Arc<str>, Timestamp>,
 }
 
@@ -51,6 +64,12 @@ impl Seen {
         let has_moved = self.revision != state.revision;
         self.revision = state.revision;
         has_moved
+    }
+
+    /// Gives `held` back, unless the controls have been told just that.
+    pub(crate) fn poll_held_changes(&mut self, held: HeldChanges) -> Option<HeldChanges> {
+        let told = std::mem::replace(&mut self.held_changes, held);
+        (told != held).then_some(held)
     }
 
     /// The namespaces whose deletion has begun or ended since the last call.
@@ -67,7 +86,14 @@ impl State {
     /// Nothing is frozen or held. The brake waits to hear from each of `kinds`.
     pub(crate) fn new(namespace: &str, limits: BrakeFlags, kinds: Vec<Kind>, now: Instant) -> Self {
         let brake = Brake::new(limits, kinds, namespace, now);
-        Self { namespace: namespace.into(), frozen: false, brake, terminating: BTreeMap::new(), revision: 0 }
+        Self {
+            namespace: namespace.into(),
+            frozen: false,
+            brake,
+            terminating: BTreeMap::new(),
+            held_changes: BTreeMap::new(),
+            revision: 0,
+        }
     }
 
     /// Takes news of one of the two ConfigMaps, or of a namespace that is being deleted.
@@ -96,7 +122,8 @@ impl State {
         }
         let has_moved = deletions.pending.is_some_and(|pending| self.brake.count(kind, pending, now));
         self.revision += u64::from(has_moved);
-        has_moved
+        self.held_changes.extend(deletions.held_changes.map(|held| (kind, held)));
+        has_moved || deletions.held_changes.is_some()
     }
 
     pub(crate) fn set_limits(&mut self, limits: BrakeFlags) {
@@ -105,8 +132,27 @@ impl State {
     }
 
     /// What has to be written to the wave's ConfigMap.
-    pub(crate) fn next_write(&self, now: Timestamp) -> Option<WaveWrite> {
-        self.brake.next_write(now)
+    pub(crate) fn next_write(&self) -> Option<WaveWrite> {
+        self.brake.next_write(self.held_changes(Kind::Collector))
+    }
+
+    pub(super) fn held_changes(&self, kind: Kind) -> HeldChanges {
+        self.held_changes.get(&kind).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn loss_limit(&self) -> LossLimit {
+        self.brake.limits.loss
+    }
+
+    /// Whether a person lets this change by a sync's answer take a key from `lost` collectors.
+    pub(crate) fn approves_answer(&self, change: &str, lost: usize) -> bool {
+        let mut approvals = self.brake.wave.iter().flat_map(|wave| &wave.approved_answers);
+        approvals.any(|approval| approval.covers(change, lost))
+    }
+
+    pub(crate) fn command_to_approve_answer(&self, change: &str, lost: usize) -> String {
+        let Approval { subject, ceiling } = Approval::offered(change, lost);
+        format!("kubectl -n {} annotate --overwrite configmap {WAVE} {ANSWER}{subject}={ceiling}", self.namespace)
     }
 
     /// How many deletions of a kind wait for a person.

@@ -42,6 +42,8 @@ impl Flags {
             ("fleet-api-rps", self.fleet.rate().to_string()),
             ("max-pipeline-deletions", self.brake.max_pipeline_deletions.to_string()),
             ("max-collector-deletions", self.brake.max_collector_deletions.to_string()),
+            ("max-loss-percent", self.brake.loss.max_loss_percent.to_string()),
+            ("max-loss-collectors", self.brake.loss.max_loss_collectors.to_string()),
             ("leader-elect", self.leader.leader_elect.to_string()),
             ("enable-pipeline-controller", on.enable_pipeline_controller.to_string()),
             ("enable-collector-controller", on.enable_collector_controller.to_string()),
@@ -104,7 +106,8 @@ mod tests {
         let switches = flags("x").settings().into_iter().filter(|(_, value)| value == "false");
         let switches: String = switches.map(|(name, _)| format!(" --{name}")).collect();
         let others = "--cluster-id=prod --watch-namespace=a,b --default-deletion-policy=orphan --drift=report \
-            --fleet-api-rps=2.5 --max-pipeline-deletions=1 --max-collector-deletions=2 --enable-pipeline-controller=false";
+            --fleet-api-rps=2.5 --max-pipeline-deletions=1 --max-collector-deletions=2 \
+            --max-loss-percent=3 --max-loss-collectors=4 --enable-pipeline-controller=false";
         let published = flags(&format!("x {others}{switches}")).settings();
         assert!(flags("x").settings().iter().all(|(name, default)| published[name] != *default));
 

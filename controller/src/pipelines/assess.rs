@@ -6,6 +6,7 @@ use fleet_shared::{conditions, resources::keys::PIPELINE_FINALIZER};
 
 use super::{
     canary::{self, Rollouts, Start},
+    edit_holds::{Edit, EditHolds, Hold},
     history::History,
     object::{Mode, PipelineObject},
     ownership::Ownership,
@@ -49,15 +50,17 @@ pub(super) struct Assessment {
     /// The call that may be made now.
     pub(super) need: Option<Need>,
     pub(super) wake: Wake,
+    /// The edit whose loss has to be counted first.
+    pub(super) to_count: Option<Box<Edit>>,
 }
 
 impl Assessment {
     fn of(standing: Standing) -> Self {
-        Self { standing, need: None, wake: Wake::Nothing }
+        Self { standing, need: None, wake: Wake::Nothing, to_count: None }
     }
 
     fn waiting(setback: Option<Setback>, wake: Wake) -> Self {
-        Self { standing: Standing::Waiting(setback), need: None, wake }
+        Self { standing: Standing::Waiting(setback), need: None, wake, to_count: None }
     }
 }
 
@@ -70,6 +73,7 @@ pub(super) struct Case<'a> {
     pub(super) is_calling: bool,
     pub(super) rollouts: &'a Rollouts,
     pub(super) readings: &'a Readings,
+    pub(super) holds: &'a EditHolds,
     pub(super) view: &'a View<'a, RemotePipeline>,
 }
 
@@ -145,6 +149,13 @@ impl Case<'_> {
             return Assessment::waiting(setback, Wake::Nothing);
         }
         let ownership = self.ownership.filter(|_| purpose == Purpose::Change);
+        if let (Step::Create(Some(stored)) | Step::Update(stored, _), Some(ownership)) = (&step, ownership)
+            && let Err(Hold { setback, to_count, until }) =
+                self.holds.judge(self.object, stored, ownership.index, self.view)
+        {
+            let setback = setback.or_else(|| self.view.controls.freeze());
+            return Assessment { to_count, ..Assessment::waiting(setback, until.map_or(Wake::Nothing, Wake::At)) };
+        }
         let need = match ownership.and_then(|ownership| start::instead_of(&step, self.object, ownership)) {
             Some(Instead::Start(start)) => Need::Rollout(start),
             Some(Instead::Prepare(first)) => Need::Write(first, purpose),

@@ -9,6 +9,8 @@ pub mod compare;
 mod contents;
 mod core;
 mod delivery;
+mod edit_holds;
+pub(crate) mod edit_risk;
 mod history;
 mod index;
 pub mod object;

@@ -8,10 +8,11 @@ use fleet_shared::{
     watch::Key,
 };
 
-use super::contents::meaning;
+use super::contents::{Outline, is_blank, meaning};
 pub use super::{contents::Fingerprint, rollout_config::RolloutConfig};
 use crate::{
     cluster::{Document, Meta, Object, Unreadable},
+    controls::Approval,
     fleet::{Reads, RemotePipeline, RemoteSource, Role, digest, snapshot::Items},
     interned::Text,
     reason::Reason,
@@ -64,12 +65,16 @@ pub struct PipelineObject {
     /// How its changes are to be rolled out, if at all.
     pub rollout: Option<Box<RolloutConfig>>,
     pub(crate) reads: Option<Reads>,
+    /// Its `approve-loss` annotation.
+    approval: Option<Approval>,
+    /// Whether a Mesh has made it, whose edits follow workloads and are never held.
+    pub(super) is_of_mesh: bool,
 }
 
 impl PipelineObject {
     /// Reads the object `key`.
     pub fn read(key: Key, document: &impl Document) -> Option<Self> {
-        let Object { meta, mut annotations, spec, status, .. } =
+        let Object { meta, mut annotations, labels, spec, status, .. } =
             match Object::<PipelineSpec, PipelineStatus>::read(key.clone(), document) {
                 Ok(object) => object,
                 Err(unreadable) => return Self::unreadable(key, &unreadable),
@@ -95,6 +100,8 @@ impl PipelineObject {
         Some(Self {
             rollout: spec.rollout.map(|rollout| Box::new(RolloutConfig::new(rollout, &digest, &annotations))),
             reads: Reads::of(&wanted),
+            approval: annotations.get(keys::APPROVE_LOSS).and_then(|text| Approval::parse(text)),
+            is_of_mesh: labels.contains_key(keys::MESH),
             meta,
             mode,
             adopts: import == Some(ImportMode::Adopt),
@@ -127,6 +134,8 @@ impl PipelineObject {
             last_write: None,
             rollout: None,
             reads: None,
+            approval: None,
+            is_of_mesh: false,
             fingerprint: None,
         })
     }
@@ -150,6 +159,7 @@ impl PipelineObject {
             && self.mode == other.mode
             && self.adopts == other.adopts
             && self.named_id == other.named_id
+            && self.approval == other.approval
     }
 
     /// Whether someone asks for a list, or what it mirrors or adopts may be younger than the last.
@@ -171,8 +181,29 @@ impl PipelineObject {
         }
         let has_record = self.last_write.as_ref().is_some_and(|last| last.sent == self.digest);
         let meaning = if has_record { None } else { meaning(self.wanted.language(), contents) };
-        self.fingerprint = Some(Fingerprint { text: digest(contents), meaning });
+        let outline = if has_record { Outline::default() } else { Outline::of(self.wanted.language(), contents) };
+        self.fingerprint = Some(Fingerprint { text: digest(contents), meaning, outline });
         self.wanted.contents = Text::default();
+    }
+
+    /// Whether its contents have nothing but comments.
+    pub(super) fn is_blank(&self) -> bool {
+        match &self.fingerprint {
+            Some(fingerprint) => fingerprint.outline.is_blank,
+            None => is_blank(self.wanted.language(), &self.wanted.contents),
+        }
+    }
+
+    pub(super) fn exports(&self) -> Vec<String> {
+        match &self.fingerprint {
+            Some(fingerprint) => fingerprint.outline.exports.clone(),
+            None => Outline::of(self.wanted.language(), &self.wanted.contents).exports,
+        }
+    }
+
+    /// Whether a person lets this very spec take the pipeline from `lost` collectors.
+    pub(crate) fn approves_loss_of(&self, lost: usize) -> bool {
+        self.approval.as_ref().is_some_and(|approval| approval.covers(&self.digest, lost))
     }
 
     /// Whether we have written the pipeline for it since the last write that is on record.

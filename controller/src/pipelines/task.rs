@@ -2,6 +2,7 @@
 
 use super::{
     canary,
+    edit_holds::LossScan,
     request::{Answered, Call},
 };
 use crate::{
@@ -14,6 +15,8 @@ pub(crate) enum Task {
     Rollout(canary::Task),
     /// Read the page of collectors' state with this token.
     Health(Turn, Filter, String),
+    /// Show it every collector.
+    CountLosses(Turn, LossScan),
     /// Tell the attributes' core.
     Readers(Readers),
 }
@@ -25,4 +28,5 @@ pub(crate) enum Done {
     /// It comes unasked, once each resync. The error says why there is none.
     Counted(Box<Result<Census, String>>),
     Consent(Consent),
+    Losses(Result<LossScan, FleetError>),
 }

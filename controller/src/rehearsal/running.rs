@@ -13,7 +13,7 @@ use crate::{
     claims::{Errand, Outcome},
     clock::{Now, earliest},
     cluster::{Reports, maps},
-    controls::{self, BrakeFlags},
+    controls::{self, BrakeFlags, LossLimit},
     fleet::{RemoteCollector, budget::Lane},
     pipelines::{self, Answered, Call, Pipelines, RolloutDone, RolloutTask, object::PipelineObject},
     reconcile::{Common, Core, Event, Stepper},
@@ -26,7 +26,7 @@ const RESYNC: Duration = Duration::from_secs(60);
 const REST: Duration = Duration::from_secs(190);
 /// Far more than any object or collector takes. It only keeps a fault in a core from hanging a command.
 const STEPS_EACH: usize = 1000;
-const NO_BRAKE: BrakeFlags = BrakeFlags { max_pipeline_deletions: 0, max_collector_deletions: 0 };
+const NO_BRAKE: BrakeFlags = BrakeFlags { max_pipeline_deletions: 0, max_collector_deletions: 0, loss: LossLimit::OFF };
 
 /// All that a controller would find at its start.
 pub(crate) struct Scene {
@@ -69,6 +69,8 @@ impl Rehearsal {
         let now = Now::read();
         let switched_off: Vec<Kind> = Kind::WITH_ATTRIBUTES.into_iter().filter(|kind| !kinds.contains(kind)).collect();
         let has_attributes = switched_off.len() < Kind::WITH_ATTRIBUTES.len();
+        // A plan shows what a held change would do, and works out for itself that it is held.
+        let brake = BrakeFlags { loss: LossLimit::OFF, ..brake };
         let controls =
             controls::State::new("", brake, controls::braked_kinds(|kind| kinds.contains(&kind)), now.instant);
         cluster.leave_rollouts_out();
@@ -183,7 +185,9 @@ impl Rehearsal {
                 pipelines::Task::Rollout(RolloutTask::Load) => {
                     pipelines::Done::Rollout(RolloutDone::Loaded(Ok(Vec::new())))
                 }
-                pipelines::Task::Rollout(_) | pipelines::Task::Health(..) => continue,
+                pipelines::Task::Rollout(_) | pipelines::Task::Health(..) | pipelines::Task::CountLosses(..) => {
+                    continue;
+                }
                 pipelines::Task::Readers(readers) => {
                     self.complete(attributes::Done::Readers(readers));
                     continue;
@@ -263,7 +267,7 @@ impl Rehearsal {
         if !have_controls_moved {
             return;
         }
-        if self.common.controls.next_write(self.now.wall).is_some() {
+        if self.common.controls.next_write().is_some() {
             self.has_tripped_brake = true;
             self.common.controls.set_limits(NO_BRAKE);
         }

@@ -57,7 +57,7 @@ impl Process {
             actions.extend(is_due(self.pipelines.list_due()).then_some(Action::ListPipelines));
             actions.extend(is_due(self.attributes.list_due()).then_some(Action::ListCollectors));
         }
-        if self.next_wave_write <= now.instant && self.common.controls.next_write(now.wall).is_some() {
+        if self.next_wave_write <= now.instant && self.common.controls.next_write().is_some() {
             actions.push(Action::WriteWave);
         }
         actions
@@ -160,6 +160,16 @@ impl World {
                             );
                         }),
                         Task::Health(_, filter, token) => self.read_health(filter, token),
+                        Task::CountLosses(_, scan) => self.exchange(
+                            move |world| world.scan(scan),
+                            |process, scan, now| {
+                                process.pipelines.take(
+                                    Event::Done(crate::pipelines::Done::Losses(scan)),
+                                    &process.common,
+                                    now,
+                                )
+                            },
+                        ),
                         Task::Rollout(task) => self.perform_for_rollout(task),
                     }
                 }
@@ -187,7 +197,7 @@ impl World {
             }
             Action::WriteWave => {
                 process.next_wave_write = now.instant + WAVE_PAUSE;
-                let write = process.common.controls.next_write(now.wall).unwrap();
+                let write = process.common.controls.next_write().unwrap();
                 self.write_wave(write);
             }
         }

@@ -6,7 +6,7 @@ use fleet_shared::{resources::Kind, watch::Key};
 
 use super::{cluster::reason, fleet::formatted, process::BRAKE, step::Step, story::Story, world::World};
 use crate::{
-    controls::BrakeFlags,
+    controls::{BrakeFlags, LossLimit},
     fleet::{
         RemoteCollector, RemotePipeline,
         snapshot::{Item, Items},
@@ -58,7 +58,7 @@ impl World {
         let mut rehearsal = Rehearsal::start(Scene {
             options: self.options(),
             kinds: Kind::WITH_ATTRIBUTES.into_iter().chain([Kind::Pipeline]).collect(),
-            brake: BrakeFlags { max_pipeline_deletions: BRAKE, max_collector_deletions: BRAKE },
+            brake: BrakeFlags { max_pipeline_deletions: BRAKE, max_collector_deletions: BRAKE, loss: LossLimit::OFF },
             cluster,
             claims: self.cluster.maps_named("fleet-claims-"),
             fleet: FleetCopy {

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use crate::{
     attributes::Attributes,
     clock::{Now, earliest},
-    controls::{self, BrakeFlags},
+    controls::{self, BrakeFlags, LossLimit},
     pipelines::{Pipelines, Settings},
     reconcile::{Common, Core, Stepper},
     settings::Options,
@@ -34,7 +34,7 @@ pub(super) struct Poller {
 
 impl Process {
     pub(super) fn new(options: Options, resync: Duration, now: Instant) -> Self {
-        let limits = BrakeFlags { max_pipeline_deletions: BRAKE, max_collector_deletions: BRAKE };
+        let limits = BrakeFlags { max_pipeline_deletions: BRAKE, max_collector_deletions: BRAKE, loss: LossLimit::OFF };
         let controls = controls::State::new("system", limits, vec![Kind::Pipeline, Kind::Collector], now);
         Self {
             pipelines: Stepper::new(
@@ -59,7 +59,7 @@ impl Process {
     pub(super) fn next_moment(&self, now: Now) -> Option<Instant> {
         let wants_turn = earliest([wants_turn(&self.pipelines, now), wants_turn(&self.attributes, now)]);
         let turn = wants_turn.map(|moment| moment.max(self.next_turn));
-        let wave_write = self.common.controls.next_write(now.wall).map(|_| self.next_wave_write);
+        let wave_write = self.common.controls.next_write().map(|_| self.next_wave_write);
         earliest([self.pipelines.wake_at, self.attributes.wake_at, turn, wave_write])
     }
 }

@@ -29,6 +29,13 @@ groups:
         annotations:
           summary: "{{ $value }} deletions wait for a decision. Fleet is unchanged."
           runbook_url: RUNBOOKS#fleetdeletionsheld
+      - alert: FleetChangesHeld
+        expr: sum(fleet_changes_held{job=~"JOB.*"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} changes would take pipelines or attributes from many collectors, and wait for approval."
+          runbook_url: RUNBOOKS#fleetchangesheld
       - alert: FleetWritesFrozen
         expr: max(fleet_writes_frozen{job=~"JOB.*"}) > 0
         for: 1h

@@ -72,7 +72,7 @@ namespaceSelector:
 {{- /* These decide who may delete the object. */}}
 {{- $annotations = concat $annotations (list "discovered-by" "pipeline-discovered-by") }}
 {{- /* Without tenancy nobody may refuse these, so a rollout can be aborted while the webhook is down. */}}
-{{- $annotations = concat $annotations (list "rollout-approve" "rollout-promote" "rollout-abort" "rollout-retry") }}
+{{- $annotations = concat $annotations (list "rollout-approve" "rollout-promote" "rollout-abort" "rollout-retry" "approve-loss") }}
 (has(object.metadata.ownerReferences) && object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences) ||
 ['discovery-name', 'discovery-namespace', 'pipeline-discovery-name', 'pipeline-discovery-namespace', 'mesh'].exists(key,
 object.metadata.?labels[?('fleetmanagement.grafana.com/' + key)] != oldObject.metadata.?labels[?('fleetmanagement.grafana.com/' + key)]) ||

@@ -82,6 +82,10 @@ spec:
             - --default-deletion-policy={{ .Values.defaultDeletionPolicy }}
             - --max-pipeline-deletions={{ int .Values.deletionBrake.pipelines }}
             - --max-collector-deletions={{ int .Values.deletionBrake.collectors }}
+            {{- with .Values.lossBrake }}
+            - --max-loss-percent={{ int .percent }}
+            - --max-loss-collectors={{ int .collectors }}
+            {{- end }}
             {{- with .Values.clusterId }}
             - {{ printf "--cluster-id=%s" . | quote }}
             {{- end }}

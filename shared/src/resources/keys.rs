@@ -40,6 +40,8 @@ pub const ROLLOUT_ABORT: &str = key!("rollout-abort");
 pub const ROLLOUT_RETRY: &str = key!("rollout-retry");
 /// The annotations with which a person decides on a rollout.
 pub const ROLLOUT_DECISIONS: [&str; 4] = [ROLLOUT_APPROVE, ROLLOUT_PROMOTE, ROLLOUT_ABORT, ROLLOUT_RETRY];
+/// On a Pipeline: `DIGEST/CEILING` lets the spec with that digest take the pipeline from that many collectors.
+pub const APPROVE_LOSS: &str = key!("approve-loss");
 /// The annotations that change what the controller does to Fleet.
 pub const STEERING: [&str; 2] = [IMPORT_MODE, FLEET_PIPELINE_ID];
 

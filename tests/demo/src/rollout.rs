@@ -42,7 +42,7 @@ fn version(rule: &str) -> Value {
 /// With `alloy`, the collectors are real processes, which poll no more often than every 10 s.
 pub(crate) async fn tell(world: &World, alloy: Option<&Path>) {
     let kind = if alloy.is_some() { "real Alloy" } else { "simulated" };
-    println!("\n7. A good edit passes the plan's check, and goes out to {COLLECTORS} {kind} collectors.");
+    println!("\n8. A good edit passes the plan's check, and goes out to {COLLECTORS} {kind} collectors.");
     let mut processes = Vec::new();
     for id in (0..COLLECTORS).map(|number| format!("demo-{number}")) {
         match alloy {

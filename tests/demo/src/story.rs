@@ -70,7 +70,16 @@ pub(crate) async fn tell(world: &mut World) {
     show(&format!("fleet-controller {arguments} < policy-with-a-typo.yaml"), &planned);
     assert!(planned.code == 3 && planned.stdout.contains("1000 lose it"));
 
-    println!("\n6. A version that passes admission, but does not load, stops at 1% and is undone.");
+    println!("\n6. A typo that is applied all the same is held, until it is reverted.");
+    let traces = |matcher: &str| pipeline("traces").with("spec.matchers", json!([matcher]));
+    kubectl(world, "apply --server-side --force-conflicts -f -", &traces("tier=glod").to_string()).await.ok();
+    let held = world.api.until_unready(&pipeline("traces"), "ChangeHeld").await;
+    println!("   ChangeHeld: {}", message(&held));
+    assert!(world.fleet.stack().pipeline("traces").expect("Fleet has it").matchers[0].contains("gold"));
+    assert!(message(&held).contains("1000 of 1000 collectors"));
+    world.api.ready(traces("tier=gold")).await;
+
+    println!("\n7. A version that passes admission, but does not load, stops at 1% and is undone.");
     world.start_with_stable_version().await;
     world.run_collectors(Duration::from_secs(2)).await;
     let broken = rolled_out(BROKEN, json!([{"percent": 1}, {"percent": 20}]));

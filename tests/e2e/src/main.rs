@@ -18,6 +18,7 @@ mod hostile;
 mod install;
 mod labels;
 mod lifecycle;
+mod losses;
 mod manual;
 mod mesh;
 mod monitoring;

@@ -13,6 +13,8 @@ drift: {enum: [repair, report]}
 defaultDeletionPolicy: {enum: [Delete, Orphan]}
 deletionBrake.pipelines: &count {type: integer, minimum: 0}
 deletionBrake.collectors: *count
+lossBrake.percent: {type: integer, minimum: 0, maximum: 100}
+lossBrake.collectors: *count
 controllers.externalAttributeSync.sourceTargetRate: {type: number}
 image.tag: &tag {type: [string, number]}
 webhook.image.tag: *tag

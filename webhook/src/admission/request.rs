@@ -97,7 +97,7 @@ impl Request {
             {
                 Change::Substance
             }
-            Operation::Update if old == new && (self.may_lead_to_deletion() || self.decides_on_rollout()) => {
+            Operation::Update if old == new && (self.may_lead_to_deletion() || self.makes_a_decision()) => {
                 Change::Lifecycle
             }
             Operation::Update if old == new => Change::Nothing,
@@ -126,8 +126,9 @@ impl Request {
             || keys::OWNING_ANNOTATIONS.iter().any(|key| differs("annotations", key))
     }
 
-    fn decides_on_rollout(&self) -> bool {
-        keys::ROLLOUT_DECISIONS.iter().any(|key| annotation(&self.object, key) != annotation(&self.old_object, key))
+    fn makes_a_decision(&self) -> bool {
+        let mut decisions = keys::ROLLOUT_DECISIONS.into_iter().chain([keys::APPROVE_LOSS]);
+        decisions.any(|key| annotation(&self.object, key) != annotation(&self.old_object, key))
     }
 
     /// Whether this is a discovery that deletes the objects of what has left Fleet.

@@ -94,7 +94,7 @@ fn each_way_out_of_scope_is_refused() {
 
 #[test]
 fn a_tenant_decides_only_on_the_rollouts_in_its_scope() {
-    for key in keys::ROLLOUT_DECISIONS {
+    for key in keys::ROLLOUT_DECISIONS.into_iter().chain([keys::APPROVE_LOSS]) {
         let mut request = decision(key, "4/1");
         let found = refusals(request.clone()).join("\n");
         assert!(found.contains("the stored object is outside your scope"), "{key}: {found}");

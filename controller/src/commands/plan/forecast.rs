@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use fleet_shared::{resources::Kind, watch::Key};
 
 use super::{
-    changes,
+    changes, holds,
     inputs::Inputs,
     reach,
     report::{Dependency, Gap, Report, Stray},
@@ -51,6 +51,7 @@ pub(super) async fn report(inputs: Inputs, sources: Option<&Sources>) -> Result<
         report.strays = strays(&objects, &before.pipelines, &scene.options).into_iter().map(stray).collect();
     }
 
+    let limit = scene.brake.loss;
     let mut rehearsal = Rehearsal::start(scene);
     let unfetched = rehearse(&mut rehearsal, sources, &mut report).await?;
     verdicts::of_syncs(&unfetched, &rehearsal.cluster, &edits, &mut report);
@@ -64,7 +65,8 @@ pub(super) async fn report(inputs: Inputs, sources: Option<&Sources>) -> Result<
     report.pipelines = changes::of_pipelines(&pairs);
     report.attributes = changes::of_attributes(&before.collectors, &after.collectors);
     report.rollouts = rollouts::planned(&objects, &pairs, &after.collectors);
-    reach::count(&pairs, [&before.collectors, &after.collectors], &mut report);
+    let approved = holds::find(&objects, [&before, &after], limit, &mut report);
+    reach::count(&pairs, [&before.collectors, &after.collectors], &approved, &mut report);
     add_rollouts_under_way(&in_rollouts, &objects, &before, &mut report);
     for moved in report.pipelines.iter().filter(|change| change.fields.contains(&changes::ID)) {
         report.notes.push(format!("{} is deleted and made again, and collectors lack it in between", moved.name));

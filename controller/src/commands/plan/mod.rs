@@ -4,6 +4,7 @@
 
 mod changes;
 mod forecast;
+mod holds;
 mod inputs;
 mod markdown;
 mod reach;

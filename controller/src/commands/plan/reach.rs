@@ -13,8 +13,14 @@ use crate::{
     pipelines::meaning,
 };
 
-/// Adds the reach of the report's pipelines, and of any other that gains or loses a collector.
-pub(super) fn count(pairs: &Pairs<'_>, [before, after]: [&Items<RemoteCollector>; 2], report: &mut Report) {
+/// Adds the reach of the report's pipelines, and of any other that gains or loses a collector. No collector counts as
+/// losing a pipeline whose loss is `approved`.
+pub(super) fn count(
+    pairs: &Pairs<'_>,
+    [before, after]: [&Items<RemoteCollector>; 2],
+    approved: &BTreeSet<String>,
+    report: &mut Report,
+) {
     let all: Vec<_> = before.values().zip(after.values()).filter(|(old, _)| old.marked_inactive_at.is_none()).collect();
     let changed: Vec<_> = all.iter().filter(|(old, new)| !Arc::ptr_eq(old, new)).collect();
     let mut reached: BTreeSet<&Text> = report.attributes.iter().flat_map(|group| &group.collectors).collect();
@@ -48,7 +54,7 @@ pub(super) fn count(pairs: &Pairs<'_>, [before, after]: [&Items<RemoteCollector>
                 reached.insert(&is.id);
             }
             let is_lost = had && !has && !successors.iter().any(|successor| successor.includes(is));
-            if is_lost || (had && is_made_again) {
+            if (is_lost && !approved.contains(*name)) || (had && is_made_again) {
                 losing.insert(&is.id);
             }
         }

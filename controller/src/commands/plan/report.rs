@@ -17,6 +17,7 @@ pub(super) struct Report {
     pub(super) collectors: usize,
     pub(super) losing: usize,
     pub(super) rollouts: Vec<PlannedRollout>,
+    pub(super) held: Vec<HeldEdit>,
     pub(super) conflicts: Vec<Obstacle>,
     pub(super) unplanned: Vec<Gap>,
     pub(super) dependencies: Vec<Dependency>,
@@ -72,6 +73,15 @@ pub(super) struct Reach {
     pub(super) updated: usize,
 }
 
+/// An edit that the brake would hold. The rest of the plan shows it as if it were approved.
+#[derive(Debug, Serialize)]
+pub(super) struct HeldEdit {
+    pub(super) object: String,
+    pub(super) message: String,
+    /// The line of YAML that approves it.
+    pub(super) annotation: String,
+}
+
 /// An object that cannot have its way.
 #[derive(Debug, Serialize)]
 pub(super) struct Obstacle {
@@ -116,6 +126,9 @@ impl Report {
     /// What keeps the changes from being the whole story, in our own words.
     fn reservations(&self) -> Vec<String> {
         let mut reservations = Vec::new();
+        if !self.held.is_empty() {
+            reservations.push(counted(self.held.len(), "held edit"));
+        }
         if !self.conflicts.is_empty() {
             reservations.push(counted(self.conflicts.len(), "conflict"));
         }

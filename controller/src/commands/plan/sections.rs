@@ -2,7 +2,7 @@
 
 use fleet_shared::text::counted;
 
-use super::report::{AttributeGroup, Dependency, Obstacle, PipelineChange, Reach, Report, Stray};
+use super::report::{AttributeGroup, Dependency, HeldEdit, Obstacle, PipelineChange, Reach, Report, Stray};
 use crate::commands::rollouts::PlannedRollout;
 
 const EXAMPLES: usize = 3;
@@ -46,6 +46,7 @@ pub(super) fn of(report: &Report) -> Vec<Section> {
         section("Stamped by this cluster, with no object; left alone", &report.strays, usize::MAX, stray),
         section("Notes", &report.notes, SHOWN, String::clone),
         section("Dependencies", &report.dependencies, SHOWN, dependency),
+        section("Held until approved", &report.held, SHOWN, held),
         section("Conflicts", &report.conflicts, SHOWN, conflict),
         section("Not planned", &report.unplanned, SHOWN, |gap| format!("! {}", gap.message)),
     ];
@@ -60,6 +61,13 @@ fn pipeline(PipelineChange { name, action, object, diff, .. }: &PipelineChange) 
         _ => '~',
     };
     Item { head: format!("{mark} {action} {name} ({object})"), details: diff.clone() }
+}
+
+fn held(HeldEdit { object, message, annotation }: &HeldEdit) -> Item {
+    Item {
+        head: format!("! Pipeline {object}: {message}"),
+        details: vec![format!("If that is meant, add the annotation {annotation}")],
+    }
 }
 
 fn attributes(AttributeGroup { count, collectors, changes }: &AttributeGroup) -> Item {

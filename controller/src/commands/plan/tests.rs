@@ -12,12 +12,13 @@ use serde_json::{Value, from_value, json};
 use super::{forecast, inputs::Inputs, markdown, report::Report, text};
 use crate::{
     commands::overlay::Overlay,
-    controls::BrakeFlags,
+    controls::{BrakeFlags, LossLimit},
     fleet::{Mark, Provenance, RemoteCollector, RemotePipeline, Role},
     rehearsal::{ClusterCopy, FleetCopy, Rehearsal, Scene},
     settings::Options,
 };
 
+const LOSS_LIMIT: LossLimit = LossLimit { max_loss_percent: 10, max_loss_collectors: 10 };
 const SINK: &str = "loki.echo \"all\" { }\nexport \"logs\" { value = loki.echo.all.receiver }\n";
 
 fn reader(component: &str, export: &str) -> String {
@@ -89,7 +90,7 @@ impl World {
         let scene = Scene {
             options: Options { cluster_id: "here".into(), ..Options::default() },
             kinds,
-            brake: BrakeFlags { max_pipeline_deletions: 2, max_collector_deletions: 0 },
+            brake: BrakeFlags { max_pipeline_deletions: 2, max_collector_deletions: 0, loss: LOSS_LIMIT },
             cluster,
             claims: Vec::new(),
             fleet: self.fleet.clone(),
@@ -395,4 +396,20 @@ async fn a_comment_on_a_huge_change_fits_and_still_shows_what_fails() {
     let outside = outside_fences(&comment);
     assert!(outside.contains("The check fails: 1 conflict.") && outside.contains("more did not fit"), "{outside}");
     assert!(comment.contains("! Pipeline default/taken: Conflict"));
+}
+
+#[tokio::test]
+async fn an_edit_that_would_be_held_fails_the_check_until_it_carries_the_annotation_that_the_plan_prints() {
+    let world = World::with(&[pipeline("a", "env=prod", SINK)]);
+    let mut moved = pipeline("a", "env=dev", SINK);
+
+    let report = world.plan(std::slice::from_ref(&moved)).await;
+
+    assert_eq!(report.checked(100).failures, ["1 held edit"]);
+    assert_says(&report, "the edit would take a from 6 of 6 collectors");
+    let (name, approval) = report.held[0].annotation.split_once(": ").unwrap();
+    moved["metadata"]["annotations"] = json!({name: approval});
+    assert_fails(&world.plan(std::slice::from_ref(&moved)).await, &[]);
+    moved["spec"]["matchers"] = json!(["env=prd"]);
+    assert_eq!(world.plan(&[moved]).await.checked(100).failures, ["1 held edit"]);
 }

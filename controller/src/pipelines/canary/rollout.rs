@@ -30,6 +30,7 @@ use crate::{
     fleet::{Fault, FleetError, RemotePipeline, snapshot::LAG},
     interned::Text,
     pipelines::{
+        edit_risk::Risk,
         object::PipelineObject,
         ownership::Ownership,
         request::{Answer, Request},
@@ -279,7 +280,7 @@ impl Rollout {
             return Some(self.needs_for(call, ctx));
         }
 
-        let object = ctx.owner.object().filter(|_| self.holds_its_name(ctx));
+        let object = ctx.owner.object().filter(|object| self.holds_its_name(ctx) && !self.needs_the_brake(object, ctx));
         let next = object.and_then(|object| {
             self.record.after_ending(outcome, object, &self.record.new_version(object, ctx.view.options))
         });
@@ -288,6 +289,14 @@ impl Rollout {
             None => self.is_over = true,
         }
         self.is_over.then(Needs::default)
+    }
+
+    /// Whether `object` is a new edit that could take the pipeline from collectors. It starts afresh, and so is judged.
+    fn needs_the_brake(&self, object: &PipelineObject, ctx: Context<'_>) -> bool {
+        let is_judged = object.attempt() != self.record.attempt && ctx.view.controls.loss_limit().is_on();
+        let in_fleet = || ctx.ownership.index.pipelines().values().map(|pipeline| &**pipeline);
+        let owned = ctx.ownership.owned_by(object);
+        is_judged && owned.iter().any(|stored| Risk::of(object, stored, in_fleet()).is_some())
     }
 
     /// Any phase between the start and the ending.

@@ -21,6 +21,7 @@ use super::{
     calls::Calls,
     canary::{self, Rollouts},
     delivery,
+    edit_holds::EditHolds,
     history::History,
     index::Index,
     object::{Mode, Objects, PipelineObject},
@@ -34,7 +35,7 @@ use super::{
 use crate::{
     clock::earliest,
     cluster::Reporter,
-    controls::{Deletions, Seen},
+    controls::{Deletions, HeldChanges, Seen},
     delivery::{Census, HealthScan, Shown},
     fleet::{
         RemotePipeline,
@@ -87,6 +88,7 @@ pub(crate) struct Pipelines {
     rollouts: Rollouts,
     health: HealthScan<HealthReader>,
     readings: Readings,
+    holds: EditHolds,
     reporter: Reporter,
     agenda: Agenda<Key>,
     deletions: PendingDeletions<Key>,
@@ -114,7 +116,7 @@ impl Core for Pipelines {
         let lesson = match done {
             Done::Call(answered) => answered.id().map(|id| (id, answered.stored())),
             Done::Rollout(done) => done.shown_pipeline(),
-            Done::Health(_) | Done::Counted(_) | Done::Consent(_) => None,
+            Done::Health(_) | Done::Counted(_) | Done::Consent(_) | Done::Losses(_) => None,
         };
         if let Some((id, stored)) = lesson {
             listing.learn_at(id, stored, now);
@@ -133,6 +135,7 @@ impl Core for Pipelines {
             Event::Done(Done::Rollout(done)) => self.handle_rollout_result(done, view),
             Event::Done(Done::Health(page)) => self.handle_health(page, view),
             Event::Done(Done::Counted(census)) => self.take_census(&census, view),
+            Event::Done(Done::Losses(scan)) => self.agenda.touch_all(self.holds.handle_scan(scan, view.now.instant)),
             Event::Done(Done::Consent(consent)) => self.agenda.touch_all(self.readings.take_consent(consent)),
         }
     }
@@ -154,7 +157,9 @@ impl Core for Pipelines {
             let object = self.objects.get(key).filter(deletes);
             self.deletions.set(key, object.and_then(|object| view.controls.doomed_since(&object.meta)));
         }
-        Deletions { pending: self.deletions.take_news(), layer_removed: false }
+        let held = HeldChanges { count: self.holds.held().len(), is_complete: true };
+        let held_changes = self.seen_controls.poll_held_changes(held);
+        Deletions { pending: self.deletions.take_news(), layer_removed: false, held_changes }
     }
 
     fn advance(&mut self, turn: Option<(Lane, Turn)>, view: &View<'_>) -> Effects<Task> {
@@ -179,6 +184,7 @@ impl Pipelines {
             rollouts: Rollouts::new(settings.read_gap, settings.shows_errors),
             health: HealthScan::new(),
             readings: Readings::new(settings.has_attributes),
+            holds: EditHolds::default(),
             reporter: Reporter::new(Self::KIND, WRITERS),
             agenda: Agenda::default(),
             deletions: PendingDeletions::default(),
@@ -215,7 +221,10 @@ impl Pipelines {
         self.effects.lanes.extend(self.rollouts.wants_turn(now).then_some(Lane::Edit));
         self.effects.lanes.extend(self.health.wants_call(now).then_some(Lane::Bulk));
         let next_scan = self.health.poll_timeout(now).filter(|moment| *moment > now);
-        self.effects.wake_at = earliest([self.agenda.wake_at(), self.reporter.wake_at(), next_scan]);
+        let next_count = self.holds.poll_timeout(now);
+        self.effects.lanes.extend((next_count == Some(now)).then_some(Lane::Edit));
+        let next_count = next_count.filter(|moment| *moment > now);
+        self.effects.wake_at = earliest([self.agenda.wake_at(), self.reporter.wake_at(), next_scan, next_count]);
     }
 
     fn use_turn(&mut self, lane: Lane, turn: Turn, view: &View<'_>) {
@@ -224,6 +233,11 @@ impl Pipelines {
         if lane == Lane::Bulk && self.health.claim_turn(is_contended, now) {
             let (filter, token) = self.health.poll_call(now);
             return self.effects.tasks.push(Task::Health(turn, filter, token));
+        }
+        if lane == Lane::Edit
+            && let Some(scan) = self.holds.poll_scan(now)
+        {
+            return self.effects.tasks.push(Task::CountLosses(turn, scan));
         }
         match (lane == Lane::Edit).then(|| self.rollouts.claim_turn(is_contended, now)).flatten() {
             Some(key) => {
@@ -247,6 +261,7 @@ impl Pipelines {
         if before.is_none() {
             self.histories.remove(key);
             self.calls.forget(key);
+            self.holds.forget(key);
             self.health.set(HealthReader::Delivery(key.clone()), None);
             self.effects.reports.count(Count::Delivery(key.clone(), None));
         }
@@ -302,6 +317,8 @@ impl Pipelines {
         let listed = view.listing.items.get(id);
         self.index.set_pipeline(id, listed);
         self.readings.set_pipeline(id, listed.map(|pipeline| &**pipeline));
+        // It may have been the last reader of an export that a held edit ends.
+        self.agenda.touch_all(self.holds.held().iter().cloned());
         self.agenda.touch_all(self.index.concerned_with_pipeline(id));
     }
 
@@ -327,6 +344,7 @@ impl Pipelines {
             is_calling: self.calls.is_calling(key),
             rollouts: &self.rollouts,
             readings: &self.readings,
+            holds: &self.holds,
             view,
         };
         Some(case.assess())
@@ -343,9 +361,11 @@ impl Pipelines {
             self.agenda.wake(key, wake.map_or(Wake::Nothing, Wake::At), &mut self.effects);
             self.health.set(HealthReader::Rollout(key.clone()), self.rollouts.health_request(key, view.now.instant));
         }
-        let Some(Assessment { standing, need, wake }) = self.assess(key, view) else { return };
+        let Some(Assessment { standing, need, wake, to_count }) = self.assess(key, view) else { return };
         let (Some(object), Some(history)) = (self.objects.get_mut(key), self.histories.get_mut(key)) else { return };
 
+        let is_held = matches!(&standing, Standing::Waiting(Some(setback)) if setback.reason == Reason::ChangeHeld);
+        self.holds.set(key, to_count, is_held);
         if let Some(Need::Rollout(start)) = need {
             self.rollouts.start(object, start, view.now.instant);
             return self.look_at(key, view);
@@ -353,6 +373,7 @@ impl Pipelines {
         if let Standing::Ready(pipeline) = &standing {
             history.attempts.forgive();
             object.note_in_sync(pipeline);
+            self.holds.handle_synced(object, view.controls.loss_limit(), view.now.instant);
             // Until its status has the ID, nothing else shows that it has taken over a predecessor's pipeline.
             if object.mode == Mode::Managed {
                 history.learn(&pipeline.id, true);

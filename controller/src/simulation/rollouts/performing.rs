@@ -50,7 +50,7 @@ impl World {
         }
     }
 
-    fn scan<S: Scan>(&mut self, mut scan: S) -> Answer<S> {
+    pub(in crate::simulation) fn scan<S: Scan>(&mut self, mut scan: S) -> Answer<S> {
         let listed = self.fleet.shown(self.now)?;
         for collector in self.agents.bad_lists.serve(&listed.collectors) {
             scan.see(&collector);

@@ -1,0 +1,116 @@
+//! The brake on edits and answers that take a pipeline or a key from many collectors.
+
+use fleet_harness::scenarios::follow_advice;
+
+use crate::{prelude::*, source::Source};
+
+/// Registers production collectors, each with its number as `n`.
+fn register(world: &World, count: usize) -> Vec<String> {
+    let ids = numbered(count);
+    for (number, id) in ids.iter().enumerate() {
+        world.fleet.stack().register(id, &[("env", "prod"), ("n", &format!("{number:03}"))]);
+    }
+    ids
+}
+
+/// Runs the command that a message ends with.
+async fn approve(world: &World, held: &Value) {
+    let last_word = message(held).rsplit(' ').next().unwrap();
+    follow_advice(world, message(held), last_word).await;
+}
+
+fn matchers(world: &World) -> String {
+    world.fleet.stack().pipeline("p").unwrap().matchers.join(" ").replace('"', "")
+}
+
+#[tokio::test]
+async fn a_typo_in_a_matcher_is_held_across_a_restart_until_it_is_reverted_or_approved() {
+    let mut world = Setup::quick().start().await;
+    register(&world, 3);
+    let object = world.api.ready(pipeline("p")).await;
+
+    world.api.edit(&object, json!({"matchers": ["env=prd"]})).await;
+    let held = world.api.until_unready(&object, "ChangeHeld").await;
+
+    assert_has(message(&held), "the edit would take p from 3 of 3 collectors");
+    assert_has(&world.api.until_event(&object, "ChangeHeld").await, "approve-loss");
+    world.start_controller(&[]).await;
+    world.controller().until_metric("fleet_changes_held", 1.0).await;
+    world.api.ready(pipeline("other")).await;
+    assert_eq!(matchers(&world), "env=prod");
+
+    world.api.edit(&object, json!({"matchers": ["env=prod"]})).await;
+    world.api.until_ready(&object).await;
+    world.controller().until_metric("fleet_changes_held", 0.0).await;
+
+    approve(&world, &held).await;
+    world.api.edit(&object, json!({"matchers": ["env=pord"]})).await;
+    approve(&world, &world.api.until_unready(&object, "ChangeHeld").await).await;
+    world.api.until_ready(&object).await;
+    assert_eq!(matchers(&world), "env=pord");
+}
+
+#[tokio::test]
+async fn small_losses_pass_until_they_add_up_and_switching_off_is_never_held() {
+    let world = Setup::quick().start().await;
+    register(&world, 100);
+    let object = world.api.ready(pipeline("p")).await;
+
+    world.api.edit(&object, json!({"matchers": ["env=prod", "n!~\"00[0-5]\""]})).await;
+    world.api.until_ready(&object).await;
+    world.api.edit(&object, json!({"matchers": ["env=prod", "n!~\"0[01][0-5]\""]})).await;
+
+    let held = world.api.until_unready(&object, "ChangeHeld").await;
+    assert_has(message(&held), "12 of 100 collectors, counting 6 that lost it in the last hour");
+    world.api.edit(&object, json!({"enabled": false})).await;
+    world.api.until_ready(&object).await;
+}
+
+#[tokio::test]
+async fn a_typo_that_is_made_during_a_rollout_is_held_before_it_begins_another() {
+    let world = Setup::quick().start().await;
+    register(&world, 3);
+    let object = world.api.ready(pipeline("p")).await;
+    let edit = json!({"contents": "loki.echo \"all\" { }", "rollout": {"steps": [{"percent": 50}]}});
+    world.api.edit(&object, edit).await;
+    world.api.until_unready(&object, "RollingOut").await;
+
+    world.api.edit(&object, json!({"matchers": ["env=prd"]})).await;
+
+    assert_has(message(&world.api.until_unready(&object, "ChangeHeld").await), "3 of 3 collectors");
+    assert_eq!((matchers(&world), world.fleet.stack().pipelines.len()), ("env=prod".into(), 1));
+}
+
+#[tokio::test]
+async fn an_answer_with_few_rows_is_held_across_a_restart_and_an_approval_covers_it_once() {
+    let mut world = Setup::quick().with_cluster_attributes().start_without_controller().await;
+    let ids = register(&world, 40);
+    world.start_controller(&[]).await;
+    let rows = |count: usize| ids[..count].iter().map(|id| json!({"id": id, "rack": "r1"})).collect::<Value>();
+    let source = Source::plain(rows(40)).await;
+    let racks = world.api.ready(cluster_sync("racks", http(&source.url))).await;
+    let answer = async |world: &World, count: usize| {
+        source.answer(200, rows(count).to_string());
+        world.api.annotate(&racks, "reconcile-requested-at", fastrand::u64(..).to_string()).await;
+    };
+
+    answer(&world, 3).await;
+    let held = world.api.until_unready(&racks, "ChangeHeld").await;
+    assert_has(message(&held), "would take rack from 37 of 40 collectors");
+    world.start_controller(&[]).await;
+    world.controller().until_metric("fleet_changes_held", 1.0).await;
+    assert_eq!(world.fleet.stack().having("rack", "r1"), 40);
+
+    let brake = core("ConfigMap", NAMESPACE, "fleet-deletion-wave");
+    world.api.until(&brake, Value::is_object).await;
+    approve(&world, &held).await;
+    until_eq(|| world.fleet.stack().having("rack", "r1"), 3).await;
+    world.api.until_gone(&brake).await;
+
+    answer(&world, 40).await;
+    until_eq(|| world.fleet.stack().having("rack", "r1"), 40).await;
+    answer(&world, 3).await;
+    world.api.until_unready(&racks, "ChangeHeld").await;
+    answer(&world, 39).await;
+    until_eq(|| world.fleet.stack().having("rack", "r1"), 39).await;
+}
