@@ -35,6 +35,8 @@ const CALLS_FOR_EACH_READ: f64 = 3.0;
 /// Dropping it stops every task.
 pub(crate) struct Stack {
     context: Context,
+    /// It still writes under a freeze with exceptions, where the gate alone tells those from the rest.
+    pipelines_fleet: Fleet,
     supervisor: Supervisor,
 }
 
@@ -60,6 +62,10 @@ impl Stack {
         let braked = braked_kinds(|kind| flags.controllers.is_on(kind));
         let (controls, keeper) = Controls::read(&cluster, &namespace, flags.brake, braked, &metrics).await;
         supervisor.spawn("the keeper of the controls", keeper.run());
+        let leads = Arc::new(leads);
+        let (still_leads, freeze) = (Arc::clone(&leads), controls.clone());
+        let may_write_pipelines = move || still_leads() && (!freeze.is_frozen() || freeze.has_exceptions());
+        let pipelines_fleet = fleet.clone().writing_while(may_write_pipelines);
         let freeze = controls.clone();
         let context = Context {
             fleet: fleet.writing_while(move || leads() && !freeze.is_frozen()),
@@ -72,7 +78,7 @@ impl Stack {
             metrics,
         };
 
-        let mut stack = Self { context, supervisor };
+        let mut stack = Self { context, pipelines_fleet, supervisor };
         let fetchers = flags.workers.controller_sync_max_concurrent;
         let sources = Sources::new(&stack.context.cluster.client, &flags.sources, fetchers)
             .in_namespace(&stack.context.namespace);
@@ -134,7 +140,8 @@ impl Stack {
                 has_attributes: collectors.is_some(),
             };
             let helpers = pipelines::Helpers { checker: sources.checker(), censuses, readers, consent };
-            let reconciler = pipelines::run_with(self.context.clone(), Arc::clone(&snapshot), settings, helpers);
+            let context = Context { fleet: self.pipelines_fleet.clone(), ..self.context.clone() };
+            let reconciler = pipelines::run_with(context, Arc::clone(&snapshot), settings, helpers);
             self.supervisor.spawn("the reconciler of Pipelines", reconciler);
         }
         if on.enable_pipeline_discovery_controller {

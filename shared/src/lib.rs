@@ -12,6 +12,7 @@ mod join;
 pub mod manifests;
 pub mod matchers;
 pub mod mesh;
+pub mod placeholder;
 pub mod promql;
 pub mod re2;
 pub mod resources;

@@ -71,6 +71,9 @@ impl Overlay {
                 if let Some(violation) = manifests::conform(kind, &mut object).first() {
                     bail!("{place}: {}: {}", violation.field, violation.message);
                 }
+                if object["spec"]["contents"].as_str().and_then(fleet_shared::placeholder::file_name).is_some() {
+                    bail!("{place}: spec.contents is only a placeholder; plan what kubectl kustomize renders");
+                }
                 let field = |name: &str| object["metadata"][name].as_str().filter(|text| !text.is_empty());
                 let name = field("name").with_context(|| format!("{place}: metadata.name is required"))?;
                 let key =

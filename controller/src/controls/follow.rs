@@ -93,6 +93,11 @@ impl Controls {
         self.0.borrow().is_frozen()
     }
 
+    /// Whether the freeze lets any Pipeline through.
+    pub(crate) fn has_exceptions(&self) -> bool {
+        !self.0.borrow().excepted().is_empty()
+    }
+
     pub(crate) fn count(&self, kind: Kind, deletions: Deletions) {
         // Writing waits for the other reconciler to finish reading, so it is done only when there is news.
         if deletions.pending.is_some() || deletions.layer_removed || deletions.held_changes.is_some() {

@@ -16,12 +16,15 @@ use crate::{cluster::Meta, reason::Reason, setback::Setback};
 
 /// While a ConfigMap of this name exists, nothing is written to Fleet.
 pub(crate) const FREEZE: &str = "fleet-freeze";
+/// On that ConfigMap: the Pipelines that it lets through, each as `namespace/name`, with commas between.
+const EXCEPT: &str = "fleetmanagement.grafana.com/except";
 
 /// Where the controls stand.
 #[derive(Debug)]
 pub struct State {
     namespace: String,
     frozen: bool,
+    excepted: Vec<Key>,
     brake: Brake,
     /// The namespaces that are being deleted, and since when.
     terminating: BTreeMap<Arc<str>, Timestamp>,
@@ -89,6 +92,7 @@ impl State {
         Self {
             namespace: namespace.into(),
             frozen: false,
+            excepted: Vec::new(),
             brake,
             terminating: BTreeMap::new(),
             held_changes: BTreeMap::new(),
@@ -109,7 +113,10 @@ impl State {
         self.revision += 1;
         if *key.name == *FREEZE {
             self.frozen = object.is_some();
-            tracing::warn!(frozen = self.frozen, "the freeze has changed");
+            let listed = object.and_then(|map| map["metadata"]["annotations"][EXCEPT].as_str()).unwrap_or_default();
+            let names = listed.split(',').filter_map(|name| name.trim().split_once('/'));
+            self.excepted = names.map(|(namespace, name)| Key::new(namespace, name)).collect();
+            tracing::warn!(frozen = self.frozen, except = listed, "the freeze has changed");
         } else {
             self.brake.set_wave(object.map(Wave::read));
         }
@@ -162,6 +169,11 @@ impl State {
 
     pub(crate) fn is_frozen(&self) -> bool {
         self.frozen
+    }
+
+    /// The Pipelines that the freeze lets through.
+    pub(crate) fn excepted(&self) -> &[Key] {
+        &self.excepted
     }
 
     /// Why no write may be made, if so.

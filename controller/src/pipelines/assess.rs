@@ -153,7 +153,7 @@ impl Case<'_> {
             && let Err(Hold { setback, to_count, until }) =
                 self.holds.judge(self.object, stored, ownership.index, self.view)
         {
-            let setback = setback.or_else(|| self.view.controls.freeze());
+            let setback = setback.or_else(|| self.view.freeze_of(&self.object.meta.key));
             return Assessment { to_count, ..Assessment::waiting(setback, until.map_or(Wake::Nothing, Wake::At)) };
         }
         let need = match ownership.and_then(|ownership| start::instead_of(&step, self.object, ownership)) {
@@ -190,7 +190,7 @@ impl Case<'_> {
 
     fn call(&self, need: Need, purpose: Purpose) -> Assessment {
         let attempts = &self.history.attempts;
-        if let Err(Closed { setback, until }) = self.view.gate(purpose, attempts) {
+        if let Err(Closed { setback, until }) = self.view.gate_pipeline(&self.object.meta.key, purpose, attempts) {
             return Assessment::waiting(setback, until.map_or(Wake::Nothing, Wake::At));
         }
         let need = Some(need).filter(|need| self.has_finalizer_for(need));

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use fleet_shared::watch::Key;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -105,6 +106,20 @@ impl Attempts {
 impl<T> View<'_, T> {
     /// Says whether a call may be made now.
     pub(crate) fn gate(&self, purpose: Purpose, attempts: &Attempts) -> Result<(), Closed> {
+        self.check(purpose, attempts, self.controls.freeze())
+    }
+
+    /// The same for a call of the Pipeline `key`, which the freeze may let through.
+    pub(crate) fn gate_pipeline(&self, key: &Key, purpose: Purpose, attempts: &Attempts) -> Result<(), Closed> {
+        self.check(purpose, attempts, self.freeze_of(key))
+    }
+
+    /// Why the Pipeline `key` may not write, if the freeze holds for it.
+    pub(crate) fn freeze_of(&self, key: &Key) -> Option<Setback> {
+        self.controls.freeze().filter(|_| !self.controls.excepted().contains(key))
+    }
+
+    fn check(&self, purpose: Purpose, attempts: &Attempts, freeze: Option<Setback>) -> Result<(), Closed> {
         let now = self.now.instant;
         if let Purpose::Deletion(since) = purpose {
             match self.controls.clearance_at(since, now) {
@@ -113,8 +128,8 @@ impl<T> View<'_, T> {
                 (Clearance::Settling | Clearance::Orphan, until) => return Err(Closed { setback: None, until }),
             }
         }
-        if purpose != Purpose::Read && self.controls.is_frozen() {
-            return Err(Closed { setback: self.controls.freeze(), until: None });
+        if purpose != Purpose::Read && freeze.is_some() {
+            return Err(Closed { setback: freeze, until: None });
         }
         let contested_until = attempts.repairs.paused_at(now, self.resync);
         if purpose == Purpose::Repair && contested_until.is_some() {

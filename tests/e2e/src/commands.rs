@@ -58,6 +58,10 @@ async fn export_then_apply_changes_nothing_and_plan_agrees() {
     assert_has(&written.stderr, "yes stays in objects.yaml");
     assert_has(&written.stderr, "would take the character U+0085 out of nnn");
     assert_has(&written.ok(), "Wrote 7 pipelines");
+    let manifests = folder.join("objects.yaml");
+    let unrendered = world.cluster.kubectl(&format!("apply --dry-run=server -f {}", manifests.display()), "").await;
+    assert_has(&unrendered.stderr, "[contents-placeholder]");
+    assert_has(&world.cli(&format!("plan -f {}", manifests.display()), "").await.stderr, "is only a placeholder");
     let rendered = world.cluster.kubectl(&format!("kustomize {}", folder.display()), "").await.ok();
     let specs = |text: &str| {
         let specs = objects(text).into_iter().map(|object| object["spec"].to_string());
@@ -240,7 +244,8 @@ fn audience(state: &BTreeMap<String, Value>, name: &str) -> Vec<usize> {
 #[tokio::test]
 async fn what_plan_prints_is_what_the_controller_then_does() {
     let off = json!({"pipelines": 0, "collectors": 0});
-    let mut world = Setup::quick().with_attributes().set("deletionBrake", off).start_without_controller().await;
+    let setup = Setup::quick().with_attributes().set("deletionBrake", off).set("lossBrake.percent", 100);
+    let mut world = setup.start_without_controller().await;
     world.fleet.stack().add_pipeline("made_in_the_ui");
     for host in 0..6 {
         world.fleet.stack().register(&format!("h{host}"), &[("env", if host < 3 { "prod" } else { "dev" })]);

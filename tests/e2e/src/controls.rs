@@ -58,3 +58,23 @@ async fn a_freeze_keeps_a_rollback_made_in_fleet_without_the_webhook_and_across_
     until_remote(&world, "a", "k=v").await;
     until_eq(|| world.fleet.stack().pipeline("p").unwrap().enabled, Some(true)).await;
 }
+
+#[tokio::test]
+async fn a_freeze_lets_through_the_pipelines_that_it_names_and_no_other() {
+    let world = Setup::quick().start().await;
+    let named = world.api.ready(pipeline("named")).await;
+    let other = world.api.ready(pipeline("other")).await;
+    world.cluster.kubectl(&format!("-n {NAMESPACE} create configmap fleet-freeze"), "").await.ok();
+    world.controller().until_metric("fleet_writes_frozen", 1.0).await;
+    for object in [&named, &other] {
+        world.api.edit(object, json!({"enabled": false})).await;
+        world.api.until_unready(object, "Frozen").await;
+    }
+
+    world.api.annotate(&core("ConfigMap", NAMESPACE, "fleet-freeze"), "except", "elsewhere/other, default/named").await;
+
+    world.api.until_ready(&named).await;
+    world.settle("ListPipelines").await;
+    let is_on = |name| world.fleet.stack().pipeline(name).unwrap().enabled == Some(true);
+    assert_eq!(["named", "other"].map(is_on), [false, true]);
+}

@@ -58,7 +58,7 @@ async fn status_counts_who_gets_a_pipeline_and_who_fails_and_blames_no_pipeline(
 
 #[tokio::test]
 async fn delivered_waits_for_check_ins_after_each_edit_and_counts_those_that_never_report() {
-    let world = fleet_of_five(Setup::quick()).await;
+    let world = fleet_of_five(Setup::quick().set("lossBrake.percent", 100)).await;
     let metrics = pipeline("metrics");
     world.start_with_stable_version().await;
     until_delivered(&world, "Loaded").await;

@@ -246,7 +246,12 @@ async fn a_namespaced_sync_joins_too_and_one_over_the_budget_fails_alone() {
 async fn paging_stays_on_its_origin_and_ends() {
     let world = Setup::quick().with_cluster_attributes().start().await;
     let elsewhere = Source::plain("[]").await;
-    for (next, cause) in [(elsewhere.url.as_str(), "another scheme, host or port"), ("/", "has been read already")] {
+    let other_path = format!("{}/other", elsewhere.url);
+    for (next, cause) in [
+        (other_path.as_str(), "another scheme, host or port"),
+        (&elsewhere.url, "has been read already"),
+        ("/", "has been read already"),
+    ] {
         let source = Source::plain(json!({"next": next, "results": []})).await;
         let paged = http(&source.url).with("http.recordsPath", "results").with("http.paging", "Body");
         let failed =

@@ -1,6 +1,7 @@
 //! `fleet-webhook lint`: the server's verdicts on files, with no cluster.
 
 mod destinations;
+mod exported;
 mod inputs;
 mod locate;
 mod names;
@@ -14,6 +15,7 @@ use std::{
 };
 
 use clap::Args;
+use exported::Inlined;
 use fleet_shared::{
     budget::Budget,
     manifests,
@@ -75,14 +77,18 @@ struct File {
     objects: Vec<Node>,
     /// Why a manifest could not be read.
     broken: Option<yaml::Error>,
+    inlined: Inlined,
 }
 
 impl File {
     fn new(name: String, text: String) -> Self {
         let parsed = if is_alloy(name.as_ref()) { Ok(Vec::new()) } else { manifests::objects(&text) };
         match parsed {
-            Ok(objects) => Self { name, text, objects, broken: None },
-            Err(error) => Self { name, text, objects: Vec::new(), broken: Some(error) },
+            Ok(mut objects) => {
+                let inlined = Inlined::of(name.as_ref(), &mut objects);
+                Self { name, text, objects, broken: None, inlined }
+            }
+            Err(error) => Self { name, text, objects: Vec::new(), broken: Some(error), inlined: Inlined::default() },
         }
     }
 
@@ -149,6 +155,7 @@ pub fn run_for(settings: &alloy::Settings, options: &LintOptions, overrides: &Ov
     }
     let mut linter = Linter {
         cluster,
+        alloy_files: files.iter().map(|file| file.name.as_str()).filter(|name| is_alloy(name.as_ref())).collect(),
         exporters: destinations::Exporters::of(&files),
         remote_keys: selectors::RemoteKeys::of(&files),
         names: names::Claims::default(),
@@ -175,6 +182,7 @@ pub fn run_for(settings: &alloy::Settings, options: &LintOptions, overrides: &Ov
 
 struct Linter<'a> {
     cluster: Inputs,
+    alloy_files: HashSet<&'a str>,
     exporters: destinations::Exporters,
     remote_keys: selectors::RemoteKeys,
     names: names::Claims<'a>,
@@ -216,6 +224,9 @@ impl<'a> Linter<'a> {
             let Some(findings) = self.object(file, object) else { continue };
             let start = self.found.len();
             for finding in findings {
+                let Some(finding) = file.inlined.place(object, finding, |name| self.alloy_files.contains(name)) else {
+                    continue;
+                };
                 let at = locate::locate(&file.text, object, &finding);
                 self.found.push(Located { file, at, object: Some(object), finding });
             }

@@ -10,6 +10,14 @@
   expression: object.spec.contents.trim() != ''
   message: the contents are blank
 
+- id: contents-placeholder
+  kinds: [Pipeline]
+  action: deny
+  about: The contents are the placeholder that `export --output-dir` leaves for kustomize.
+  field: spec.contents
+  expression: "!['// kustomize puts ', '# kustomize puts '].exists(start, object.spec.contents.startsWith(start)) || object.spec.contents.trim().contains('\\n')"
+  message: this is only a placeholder for a file; apply the folder with kubectl apply -k
+
 - id: contents-size
   kinds: [Pipeline]
   action: deny

@@ -186,3 +186,27 @@ fn each_finding_of_a_list_on_one_line_has_its_own_column() {
     let columns: Vec<_> = found.as_array().unwrap().iter().map(|found| found["column"].clone()).collect();
     assert_eq!(columns, text.match_indices("loki.ecoh").map(|(offset, _)| json!(offset + 1)).collect::<Vec<_>>());
 }
+
+#[test]
+fn an_exported_folder_is_judged_as_kustomize_renders_it_and_a_placeholder_alone_is_refused() {
+    let alloy = format!("{HEAD}  name: a\n  contents: // kustomize puts a.alloy here\n");
+    let otel = format!("{HEAD}  configType: OpenTelemetryCollector\n  contents: '# kustomize puts b.otel.yaml here'\n");
+    let objects = format!("{alloy}---\n{}", otel.replace("example", "b"));
+    let folder = |a: &str, b: &str| {
+        let kustomization = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n";
+        let files =
+            [("objects.yaml", &*objects), ("kustomization.yaml", kustomization), ("a.alloy", a), ("b.otel.yaml", b)];
+        lint(&files.map(|(name, text)| (name, text.as_bytes())), ".")
+    };
+    let collector = "receivers: {nop: {}}\nexporters: {nop: {}}\nservice: {pipelines: {logs: {receivers: [nop], exporters: [nop]}}}\n";
+
+    let (code, report, _) = folder("loki.echo \"all\" { }\n", collector);
+    assert!(code == 0 && !report.contains("warning:"), "{report}");
+
+    let (code, report, _) = folder("loki.ecko \"all\" { }\n", &collector.replace("logs:", "lgos:"));
+    assert_eq!((code, report.matches("[alloy-component]").count()), (1, 1), "{report}");
+    assert!(report.contains("b.otel.yaml:3:") && report.contains("[otel-graph]"), "{report}");
+
+    let (code, report, _) = lint(&[("objects.yaml", objects.as_bytes())], "objects.yaml");
+    assert_eq!((code, report.matches("error[contents-placeholder]").count()), (1, 2), "{report}");
+}

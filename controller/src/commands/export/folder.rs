@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use fleet_shared::{resources::ConfigType, text::counted};
+use fleet_shared::{placeholder, resources::ConfigType, text::counted};
 use serde_json::{Value, json};
 
 use super::yaml::yaml;
@@ -55,15 +55,15 @@ impl Folder {
             ));
             return pipeline.contents.to_string();
         }
-        let (ending, comment) = match pipeline.language() {
-            ConfigType::Alloy => ("alloy", "//"),
-            ConfigType::OpenTelemetryCollector => ("otel.yaml", "#"),
+        let ending = match pipeline.language() {
+            ConfigType::Alloy => "alloy",
+            ConfigType::OpenTelemetryCollector => "otel.yaml",
         };
         let name = match object.get(..LONGEST_STEM) {
             Some(stem) => format!("{stem}_{}.{ending}", self.files.len()),
             None => format!("{object}.{ending}"),
         };
-        let placeholder = format!("{comment} kustomize puts {name} here");
+        let placeholder = placeholder::of(&name, pipeline.language());
         self.files.push(File { object: object.into(), name, contents: pipeline.contents.clone() });
         placeholder
     }

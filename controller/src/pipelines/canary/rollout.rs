@@ -163,7 +163,8 @@ impl Rollout {
             Owner::Deleted { since, .. } => Purpose::Deletion(since),
             _ => Purpose::Change,
         };
-        let Closed { setback, until } = ctx.view.gate(purpose, &Attempts::default()).err()?;
+        let Closed { setback, until } =
+            ctx.view.gate_pipeline(&self.record.key(), purpose, &Attempts::default()).err()?;
         if matches!(self.record.phase, Phase::RolledBack(_)) {
             self.follow_object(ctx);
         }
@@ -228,7 +229,9 @@ impl Rollout {
     /// Passes a call through the gate. A write waits until a restart would go on from it.
     fn needs_for(&self, call: FleetCall, ctx: Context<'_>) -> Needs {
         let note = self.attempts.failure().cloned().map_or_else(|| self.note.clone(), Note::Held);
-        if let Err(Closed { until, .. }) = ctx.view.gate(self.purpose(&call, ctx.owner), &self.attempts) {
+        if let Err(Closed { until, .. }) =
+            ctx.view.gate_pipeline(&self.record.key(), self.purpose(&call, ctx.owner), &self.attempts)
+        {
             return Needs { wake: until, note, ..Needs::default() };
         }
         let is_covered = ctx.saved.is_some_and(|saved| saved.covers(&self.record));
