@@ -125,7 +125,7 @@ impl Core for Attributes {
         let layer_removed = mem::take(&mut self.has_lost_a_layer);
         let held_changes = self.seen_controls.poll_held_changes(self.held_answers());
         if !self.knows_collectors() {
-            return Deletions { pending: None, layer_removed, held_changes };
+            return Deletions { pending: None, layer_removed, held_changes, harm: None };
         }
         if self.seen_controls.take_move(view.controls) {
             self.collectors.touch_all(&self.claims);
@@ -136,7 +136,7 @@ impl Core for Attributes {
         }
         let (collectors, mut around) = self.parts(view);
         collectors.settle_owners(&mut around);
-        Deletions { pending: self.pending_deletions(view), layer_removed, held_changes }
+        Deletions { pending: self.pending_deletions(view), layer_removed, held_changes, harm: None }
     }
 
     fn advance(&mut self, turn: Option<(Lane, Turn)>, view: &View<'_>) -> Effects {

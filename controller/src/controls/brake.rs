@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use clap::Args;
-use fleet_shared::resources::Kind;
+use fleet_shared::{resources::Kind, text::counted};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -60,8 +60,20 @@ pub enum Clearance {
     Held(Setback),
 }
 
+/// What the undecided deletions of Pipelines would take from collectors.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Harm {
+    #[default]
+    Small,
+    /// It may be large. With an error, the collectors cannot be listed.
+    Uncounted(Option<String>),
+    /// The deletions that began up to `until` are a wave, however few they are.
+    Large { until: Timestamp, collectors: usize },
+}
+
 #[derive(Debug)]
 pub(super) struct Brake {
+    harm: Harm,
     pub(super) limits: BrakeFlags,
     instructions: String,
     pub(super) wave: Option<Wave>,
@@ -77,18 +89,37 @@ impl Brake {
     pub(super) fn new(limits: BrakeFlags, kinds: Vec<Kind>, namespace: &str, now: Instant) -> Self {
         let command = format!("kubectl -n {namespace} annotate --overwrite configmap {WAVE} {DECISION}");
         let instructions = format!(
-            "many objects are being deleted at once, so Fleet is left as it is. To carry the deletions out: \
+            "Fleet is left as it is. To carry the deletions out: \
              {command}=approve. To let the objects go and keep Fleet as it is: {command}=orphan"
         );
         let pending = kinds.into_iter().map(|kind| (kind, None)).collect();
-        Self { limits, instructions, wave: None, pending, is_tripped: false, started: now, stirred: None }
+        Self {
+            harm: Harm::Small,
+            limits,
+            instructions,
+            wave: None,
+            pending,
+            is_tripped: false,
+            started: now,
+            stirred: None,
+        }
     }
 
     fn is_on(&self) -> bool {
-        self.limits.max_pipeline_deletions > 0 || self.limits.max_collector_deletions > 0
+        self.limits.max_pipeline_deletions > 0 || self.limits.max_collector_deletions > 0 || self.limits.loss.is_on()
     }
 
-    fn choice_for(&self, since: Timestamp) -> Option<Choice> {
+    fn note(&self) -> String {
+        let cause = match self.harm {
+            Harm::Large { collectors, .. } => {
+                format!("these deletions would take pipelines from {}", counted(collectors, "collector"))
+            }
+            _ => "many objects are being deleted at once".into(),
+        };
+        format!("{cause}, so {}", self.instructions)
+    }
+
+    pub(super) fn choice_for(&self, since: Timestamp) -> Option<Choice> {
         self.wave.as_ref()?.choice_for(since)
     }
 
@@ -126,12 +157,19 @@ impl Brake {
 
     fn recount(&mut self) {
         let is_over_limit = |kind, limit| limit > 0 && self.undecided(kind) > limit;
-        self.is_tripped = is_over_limit(Kind::Pipeline, self.limits.max_pipeline_deletions)
+        let is_harmful = matches!(self.harm, Harm::Large { until, .. } if self.choice_for(until).is_none());
+        self.is_tripped = is_harmful
+            || is_over_limit(Kind::Pipeline, self.limits.max_pipeline_deletions)
             || is_over_limit(Kind::Collector, self.limits.max_collector_deletions);
     }
 
     pub(super) fn set_limits(&mut self, limits: BrakeFlags) {
         self.limits = limits;
+        self.recount();
+    }
+
+    pub(super) fn set_harm(&mut self, harm: Harm) {
+        self.harm = harm;
         self.recount();
     }
 
@@ -170,10 +208,18 @@ impl Brake {
             None => {}
         }
         if self.is_holding() {
-            return (Clearance::Held(Reason::DeletionHeld.waiting(&self.instructions)), None);
+            return (Clearance::Held(Reason::DeletionHeld.waiting(self.note())), None);
         }
         if let Some(until) = self.settling_until(now) {
             return (Clearance::Settling, Some(until));
+        }
+        match &self.harm {
+            Harm::Uncounted(None) => return (Clearance::Settling, None),
+            Harm::Uncounted(Some(error)) => {
+                let why = format!("deletions wait until the collectors that they affect can be counted: {error}");
+                return (Clearance::Held(Setback::deletion_failed(&why)), None);
+            }
+            Harm::Small | Harm::Large { .. } => {}
         }
         let counted_by = self.started + COUNTING;
         match self.uncounted().filter(|_| self.is_on() && now < counted_by) {
@@ -192,7 +238,7 @@ impl Brake {
     pub(super) fn next_write(&self, answers: HeldChanges) -> Option<WaveWrite> {
         let Some(wave) = &self.wave else {
             return match self.held_until() {
-                Some(until) => Some(Wave::create(&self.instructions, Some(until))),
+                Some(until) => Some(Wave::create(&self.note(), Some(until))),
                 None => (answers.count > 0).then(|| Wave::create(ANSWERS_NOTE, None)),
             };
         };
@@ -203,7 +249,7 @@ impl Brake {
             return Some(write);
         }
         if let Some(until) = self.held_until().filter(|until| !wave.is_held || wave.shown_until < Some(*until)) {
-            return Some(wave.hold(&self.instructions, until));
+            return Some(wave.hold(&self.note(), until));
         }
         if !self.is_over() {
             return None;

@@ -100,7 +100,11 @@ impl Controls {
 
     pub(crate) fn count(&self, kind: Kind, deletions: Deletions) {
         // Writing waits for the other reconciler to finish reading, so it is done only when there is news.
-        if deletions.pending.is_some() || deletions.layer_removed || deletions.held_changes.is_some() {
+        if deletions.pending.is_some()
+            || deletions.layer_removed
+            || deletions.held_changes.is_some()
+            || deletions.harm.is_some()
+        {
             self.0.send_if_modified(|state| state.count(kind, deletions, Instant::now()));
         }
     }

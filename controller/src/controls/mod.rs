@@ -9,8 +9,8 @@ mod loss;
 mod state;
 mod wave;
 
-pub(crate) use brake::braked_kinds;
 pub use brake::{BrakeFlags, Clearance};
+pub(crate) use brake::{Harm, braked_kinds};
 pub use follow::Controls;
 pub use loss::LossLimit;
 pub(crate) use loss::{Approval, LossCount, RecentLosses};

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    Approval, BrakeFlags, Clearance, LossLimit,
+    Approval, BrakeFlags, Clearance, Harm, LossLimit,
     brake::Brake,
     wave::{ANSWER, WAVE, Wave, WaveWrite},
 };
@@ -43,6 +43,8 @@ pub(crate) struct Deletions {
     pub(crate) layer_removed: bool,
     /// The changes that it holds, if that is news.
     pub(crate) held_changes: Option<HeldChanges>,
+    /// What its pending deletions would take from collectors, if that is news.
+    pub(crate) harm: Option<Harm>,
 }
 
 /// How many changes a reconciler holds for their losses: edits of Pipelines, or answers of syncs.
@@ -58,6 +60,7 @@ pub(crate) struct HeldChanges {
 pub(crate) struct Seen {
     revision: u64,
     held_changes: HeldChanges,
+    harm: Harm,
     terminating: BTreeMap<Arc<str>, Timestamp>,
 }
 
@@ -73,6 +76,12 @@ impl Seen {
     pub(crate) fn poll_held_changes(&mut self, held: HeldChanges) -> Option<HeldChanges> {
         let told = std::mem::replace(&mut self.held_changes, held);
         (told != held).then_some(held)
+    }
+
+    /// The same for the harm of deletions.
+    pub(crate) fn poll_harm(&mut self, harm: Harm) -> Option<Harm> {
+        let told = std::mem::replace(&mut self.harm, harm.clone());
+        (told != harm).then_some(harm)
     }
 
     /// The namespaces whose deletion has begun or ended since the last call.
@@ -127,7 +136,11 @@ impl State {
         if deletions.layer_removed {
             self.brake.stir(now);
         }
-        let has_moved = deletions.pending.is_some_and(|pending| self.brake.count(kind, pending, now));
+        let mut has_moved = deletions.pending.is_some_and(|pending| self.brake.count(kind, pending, now));
+        if let Some(harm) = deletions.harm {
+            self.brake.set_harm(harm);
+            has_moved = true;
+        }
         self.revision += u64::from(has_moved);
         self.held_changes.extend(deletions.held_changes.map(|held| (kind, held)));
         has_moved || deletions.held_changes.is_some()
@@ -145,6 +158,11 @@ impl State {
 
     pub(super) fn held_changes(&self, kind: Kind) -> HeldChanges {
         self.held_changes.get(&kind).copied().unwrap_or_default()
+    }
+
+    /// Whether a person has decided on a deletion that began at `since`.
+    pub(crate) fn is_decided(&self, since: Timestamp) -> bool {
+        self.brake.choice_for(since).is_some()
     }
 
     pub(crate) fn loss_limit(&self) -> LossLimit {

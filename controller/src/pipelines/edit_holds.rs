@@ -14,22 +14,19 @@ use tokio::time::Instant;
 use super::{
     edit_risk::{EditScan, Risk},
     index::Index,
+    list_retry::ListRetry,
     object::PipelineObject,
 };
 use crate::{
     controls::{Approval, LossLimit, RecentLosses},
     fleet::{FleetError, RemoteCollector, RemotePipeline, Scan},
     reason::Reason,
-    reconcile::View,
+    reconcile::{FRESH, View},
     setback::Setback,
 };
 
 /// A count is made again after a resync, or after this long, so that a hold ends when collectors come to match.
 const LONGEST_COUNT_LIFE: Duration = Duration::from_secs(60);
-/// An empty list is also what a broken Fleet gives, but a new stack gives no other.
-const EMPTY_LISTS_BELIEVED: u8 = 3;
-const EMPTY_LIST_PAUSE: Duration = Duration::from_secs(2);
-const FAILED_LIST_PAUSE: Duration = Duration::from_secs(10);
 /// Each remembers the collectors that would lose, so this bounds memory.
 const EDITS_IN_ONE_LIST: usize = 100;
 
@@ -83,9 +80,7 @@ pub(super) struct EditHolds {
     counted: BTreeMap<Key, (Edit, Instant)>,
     held: BTreeSet<Key>,
     recent: BTreeMap<Key, RecentLosses>,
-    empty_lists: u8,
-    list_error: Option<String>,
-    not_before: Option<Instant>,
+    retry: ListRetry,
 }
 
 impl EditHolds {
@@ -105,7 +100,8 @@ impl EditHolds {
 
         let counted = self.counted.get(&object.meta.key).filter(|(edit, _)| edit.id == id);
         let held = counted.and_then(|(edit, _)| held(object, stored, &edit.scan, limit));
-        let fresh_until = counted.map(|(_, at)| *at + view.resync.min(LONGEST_COUNT_LIFE)).filter(|until| now < *until);
+        let fresh_until =
+            counted.map(|(_, at)| *at + view.resync.clamp(FRESH, LONGEST_COUNT_LIFE)).filter(|until| now < *until);
         match (fresh_until, held) {
             (Some(_), None) => Ok(()),
             (Some(until), setback) => Err(Hold { setback, to_count: None, until: Some(until) }),
@@ -116,7 +112,7 @@ impl EditHolds {
                     let why = "the edit could take the pipeline from collectors, and waits until they can be counted";
                     Reason::ListCollectorsFailed.failed(format!("{why}: {error}"))
                 };
-                let setback = held.or_else(|| self.list_error.as_ref().map(unlisted));
+                let setback = held.or_else(|| self.retry.error.as_ref().map(unlisted));
                 let was_held = object.stored_reason() == Reason::ChangeHeld;
                 Err(Hold { setback, to_count: Some(Box::new(Edit { id, scan, was_held })), until: None })
             }
@@ -158,7 +154,7 @@ impl EditHolds {
     /// When it next wants a call, if at all.
     pub(super) fn poll_timeout(&self, now: Instant) -> Option<Instant> {
         let wants_list = !self.to_count.is_empty() && self.being_counted.is_empty();
-        wants_list.then(|| self.not_before.unwrap_or(now).max(now))
+        wants_list.then(|| self.retry.due(now))
     }
 
     pub(super) fn poll_scan(&mut self, now: Instant) -> Option<LossScan> {
@@ -171,20 +167,11 @@ impl EditHolds {
 
     /// Gives the objects to look at again.
     pub(super) fn handle_scan(&mut self, scan: Result<LossScan, FleetError>, now: Instant) -> BTreeSet<Key> {
-        self.list_error = scan.as_ref().err().map(ToString::to_string);
-        match scan {
-            Err(_) => self.not_before = Some(now + FAILED_LIST_PAUSE),
-            Ok(scan) if !scan.was_filled && self.empty_lists + 1 < EMPTY_LISTS_BELIEVED => {
-                self.empty_lists += 1;
-                self.not_before = Some(now + EMPTY_LIST_PAUSE);
-            }
-            Ok(scan) => {
-                self.empty_lists = 0;
-                // An empty list must not end a hold that a full one has begun.
-                let believed = scan.edits.into_iter().filter(|(_, edit)| scan.was_filled || !edit.was_held);
-                self.counted.extend(believed.map(|(key, edit)| (key, (edit, now))));
-                self.not_before = (!scan.was_filled && !self.held.is_empty()).then(|| now + FAILED_LIST_PAUSE);
-            }
+        let is_believed = self.retry.handle_list(scan.as_ref().map(|scan| scan.was_filled), now);
+        if let Some(scan) = scan.ok().filter(|_| is_believed) {
+            // An empty list must not end a hold that a full one has begun.
+            let believed = scan.edits.into_iter().filter(|(_, edit)| scan.was_filled || !edit.was_held);
+            self.counted.extend(believed.map(|(key, edit)| (key, (edit, now))));
         }
         mem::take(&mut self.being_counted)
     }

@@ -39,7 +39,11 @@ impl Risk {
         }
         let wanted = &object.wanted;
         let changed = differences(object, stored);
-        if let Some(reader) = reader_left_without(object, &changed, stored, in_fleet) {
+        let ends_all = ["enabled", "name", "configType"].iter().any(|field| changed.contains(field));
+        let kept = || if ends_all { Vec::new() } else { object.exports() };
+        if (ends_all || changed.contains(&"contents"))
+            && let Some(reader) = reader_of(stored, kept, in_fleet)
+        {
             return Some(Self::EndsExport(clip(&reader.name, 100).into()));
         }
         if !wanted.enabled {
@@ -58,15 +62,15 @@ impl Risk {
     }
 }
 
-/// A pipeline that reads an export of `stored`, which the edit ends.
-fn reader_left_without<'a>(
-    object: &PipelineObject,
-    changed: &[&str],
+/// A pipeline that reads an export of `stored` which is not among those that are `kept`.
+pub(super) fn reader_of<'a>(
     stored: &RemotePipeline,
+    kept: impl FnOnce() -> Vec<String>,
     in_fleet: impl Iterator<Item = &'a RemotePipeline>,
 ) -> Option<&'a RemotePipeline> {
-    let ends_all = ["enabled", "name", "configType"].iter().any(|field| changed.contains(field));
-    if stored.language() != ConfigType::Alloy || !(ends_all || changed.contains(&"contents")) {
+    // This spares most pipelines a search of all the others.
+    let may_export = stored.contents.split("export").skip(1).any(|rest| !rest.starts_with(char::is_alphanumeric));
+    if stored.language() != ConfigType::Alloy || !may_export {
         return None;
     }
     let may_read = |other: &&RemotePipeline| {
@@ -76,7 +80,7 @@ fn reader_left_without<'a>(
     let mut readers = in_fleet.filter(may_read).peekable();
     readers.peek()?;
 
-    let kept = if ends_all { Vec::new() } else { object.exports() };
+    let kept = kept();
     let mut ending = Outline::of(ConfigType::Alloy, &stored.contents).exports;
     ending.retain(|export| !kept.contains(export));
     readers.find(|reader| {

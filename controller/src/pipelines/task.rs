@@ -2,6 +2,7 @@
 
 use super::{
     canary,
+    deletion_harm::DeletionScan,
     edit_holds::LossScan,
     request::{Answered, Call},
 };
@@ -17,6 +18,7 @@ pub(crate) enum Task {
     Health(Turn, Filter, String),
     /// Show it every collector.
     CountLosses(Turn, LossScan),
+    CountDeletionLosses(Turn, DeletionScan),
     /// Tell the attributes' core.
     Readers(Readers),
 }
@@ -29,4 +31,5 @@ pub(crate) enum Done {
     Counted(Box<Result<Census, String>>),
     Consent(Consent),
     Losses(Result<LossScan, FleetError>),
+    DeletionLosses(Result<DeletionScan, FleetError>),
 }

@@ -35,6 +35,14 @@ impl<K: Ord + Clone> PendingDeletions<K> {
         Some(self.all())
     }
 
+    pub(crate) fn has(&self, key: &K) -> bool {
+        self.began.contains_key(key)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&K, Timestamp)> {
+        self.began.iter().map(|(key, since)| (key, *since))
+    }
+
     pub(crate) fn all(&self) -> Vec<Timestamp> {
         self.began.values().copied().collect()
     }

@@ -185,7 +185,10 @@ impl Rehearsal {
                 pipelines::Task::Rollout(RolloutTask::Load) => {
                     pipelines::Done::Rollout(RolloutDone::Loaded(Ok(Vec::new())))
                 }
-                pipelines::Task::Rollout(_) | pipelines::Task::Health(..) | pipelines::Task::CountLosses(..) => {
+                pipelines::Task::Rollout(_)
+                | pipelines::Task::Health(..)
+                | pipelines::Task::CountLosses(..)
+                | pipelines::Task::CountDeletionLosses(..) => {
                     continue;
                 }
                 pipelines::Task::Readers(readers) => {

@@ -170,6 +170,16 @@ impl World {
                                 )
                             },
                         ),
+                        Task::CountDeletionLosses(_, scan) => self.exchange(
+                            move |world| world.scan(scan),
+                            |process, scan, now| {
+                                process.pipelines.take(
+                                    Event::Done(crate::pipelines::Done::DeletionLosses(scan)),
+                                    &process.common,
+                                    now,
+                                )
+                            },
+                        ),
                         Task::Rollout(task) => self.perform_for_rollout(task),
                     }
                 }

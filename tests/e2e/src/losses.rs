@@ -114,3 +114,29 @@ async fn an_answer_with_few_rows_is_held_across_a_restart_and_an_approval_covers
     answer(&world, 39).await;
     until_eq(|| world.fleet.stack().having("rack", "r1"), 39).await;
 }
+
+#[tokio::test]
+async fn a_few_deletions_are_held_if_they_take_pipelines_from_many_or_an_export_from_its_readers() {
+    let world = Setup::quick().start().await;
+    register(&world, 11);
+    let exports = "loki.echo \"all\" { }\nexport \"logs\" { value = loki.echo.all.receiver }";
+    let reads = "loki.process \"a\" { forward_to = [argument.pipeline_exports.value[\"sink\"][\"logs\"]] }";
+    let sink = world.api.ready(pipeline("sink").with("spec.contents", exports)).await;
+    world.api.ready(pipeline("reader").with("spec.contents", reads)).await;
+    for name in ["a", "b", "c"] {
+        world.api.ready(pipeline(name)).await;
+    }
+    let brake = core("ConfigMap", NAMESPACE, "fleet-deletion-wave");
+
+    world.api.try_delete(&sink).await.unwrap();
+    let held = world.api.until_unready(&sink, "DeletionHeld").await;
+    world.api.until(&brake, Value::is_object).await;
+    follow_advice(&world, message(&held), "=orphan").await;
+    world.api.until_gone(&brake).await;
+
+    world.cluster.kubectl("delete pipelines a b", "").await.ok();
+    world.api.try_delete(&pipeline("c")).await.unwrap();
+    let held = world.api.until_unready(&pipeline("c"), "DeletionHeld").await;
+    assert_has(message(&held), "would take pipelines from 11 collectors");
+    assert_eq!(world.fleet.stack().pipeline_names(), ["c", "reader", "sink"]);
+}

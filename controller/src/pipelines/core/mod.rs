@@ -1,6 +1,7 @@
 //! The Pipelines' core: it keeps the objects, looks again at those that an event touches, and says what to do.
 
 mod answers;
+mod deletions;
 mod health;
 
 use std::{
@@ -10,7 +11,7 @@ use std::{
 };
 
 use fleet_shared::{
-    resources::{Kind, keys::PIPELINE_FINALIZER},
+    resources::Kind,
     watch::{Change, Key},
 };
 use tokio::time::Instant;
@@ -20,13 +21,13 @@ use super::{
     assess::{Assessment, Case, Need, Standing},
     calls::Calls,
     canary::{self, Rollouts},
+    deletion_harm::DeletionHarm,
     delivery,
     edit_holds::EditHolds,
     history::History,
     index::Index,
     object::{Mode, Objects, PipelineObject},
     ownership::Ownership,
-    plan,
     readings::Readings,
     reporting::{self, Due},
     status::Beside,
@@ -35,7 +36,7 @@ use super::{
 use crate::{
     clock::earliest,
     cluster::Reporter,
-    controls::{Deletions, HeldChanges, Seen},
+    controls::{Deletions, Seen},
     delivery::{Census, HealthScan, Shown},
     fleet::{
         RemotePipeline,
@@ -89,6 +90,7 @@ pub(crate) struct Pipelines {
     health: HealthScan<HealthReader>,
     readings: Readings,
     holds: EditHolds,
+    deletion_harm: DeletionHarm,
     reporter: Reporter,
     agenda: Agenda<Key>,
     deletions: PendingDeletions<Key>,
@@ -116,7 +118,7 @@ impl Core for Pipelines {
         let lesson = match done {
             Done::Call(answered) => answered.id().map(|id| (id, answered.stored())),
             Done::Rollout(done) => done.shown_pipeline(),
-            Done::Health(_) | Done::Counted(_) | Done::Consent(_) | Done::Losses(_) => None,
+            Done::Health(_) | Done::Counted(_) | Done::Consent(_) | Done::Losses(_) | Done::DeletionLosses(_) => None,
         };
         if let Some((id, stored)) = lesson {
             listing.learn_at(id, stored, now);
@@ -136,6 +138,9 @@ impl Core for Pipelines {
             Event::Done(Done::Health(page)) => self.handle_health(page, view),
             Event::Done(Done::Counted(census)) => self.take_census(&census, view),
             Event::Done(Done::Losses(scan)) => self.agenda.touch_all(self.holds.handle_scan(scan, view.now.instant)),
+            Event::Done(Done::DeletionLosses(scan)) => {
+                self.deletion_harm.handle_scan(scan, view.controls.loss_limit(), view.now.instant)
+            }
             Event::Done(Done::Consent(consent)) => self.agenda.touch_all(self.readings.take_consent(consent)),
         }
     }
@@ -144,22 +149,7 @@ impl Core for Pipelines {
         if !self.is_warm {
             return Deletions::default();
         }
-        if self.seen_controls.take_move(view.controls) {
-            self.agenda.touch_all(self.objects.keys().chain(self.rollouts.keys()).cloned());
-        }
-        for namespace in self.seen_controls.take_namespaces(view.controls) {
-            self.agenda.touch_all(self.objects.keys().filter(|key| key.namespace == namespace).cloned());
-        }
-        for key in self.agenda.touched() {
-            let deletes = |object: &&PipelineObject| {
-                object.meta.has(PIPELINE_FINALIZER) && plan::reason_to_keep(object, view.options).is_none()
-            };
-            let object = self.objects.get(key).filter(deletes);
-            self.deletions.set(key, object.and_then(|object| view.controls.doomed_since(&object.meta)));
-        }
-        let held = HeldChanges { count: self.holds.held().len(), is_complete: true };
-        let held_changes = self.seen_controls.poll_held_changes(held);
-        Deletions { pending: self.deletions.take_news(), layer_removed: false, held_changes }
+        self.poll_deletions(view)
     }
 
     fn advance(&mut self, turn: Option<(Lane, Turn)>, view: &View<'_>) -> Effects<Task> {
@@ -185,6 +175,7 @@ impl Pipelines {
             health: HealthScan::new(),
             readings: Readings::new(settings.has_attributes),
             holds: EditHolds::default(),
+            deletion_harm: DeletionHarm::default(),
             reporter: Reporter::new(Self::KIND, WRITERS),
             agenda: Agenda::default(),
             deletions: PendingDeletions::default(),
@@ -221,7 +212,7 @@ impl Pipelines {
         self.effects.lanes.extend(self.rollouts.wants_turn(now).then_some(Lane::Edit));
         self.effects.lanes.extend(self.health.wants_call(now).then_some(Lane::Bulk));
         let next_scan = self.health.poll_timeout(now).filter(|moment| *moment > now);
-        let next_count = self.holds.poll_timeout(now);
+        let next_count = earliest([self.holds.poll_timeout(now), self.deletion_harm.poll_timeout(now)]);
         self.effects.lanes.extend((next_count == Some(now)).then_some(Lane::Edit));
         let next_count = next_count.filter(|moment| *moment > now);
         self.effects.wake_at = earliest([self.agenda.wake_at(), self.reporter.wake_at(), next_scan, next_count]);
@@ -238,6 +229,11 @@ impl Pipelines {
             && let Some(scan) = self.holds.poll_scan(now)
         {
             return self.effects.tasks.push(Task::CountLosses(turn, scan));
+        }
+        if lane == Lane::Edit
+            && let Some(scan) = self.deletion_harm.poll_scan(now)
+        {
+            return self.effects.tasks.push(Task::CountDeletionLosses(turn, scan));
         }
         match (lane == Lane::Edit).then(|| self.rollouts.claim_turn(is_contended, now)).flatten() {
             Some(key) => {
