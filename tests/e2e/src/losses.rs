@@ -138,5 +138,5 @@ async fn a_few_deletions_are_held_if_they_take_pipelines_from_many_or_an_export_
     world.api.try_delete(&pipeline("c")).await.unwrap();
     let held = world.api.until_unready(&pipeline("c"), "DeletionHeld").await;
     assert_has(message(&held), "would take pipelines from 11 collectors");
-    assert_eq!(world.fleet.stack().pipeline_names(), ["c", "reader", "sink"]);
+    assert_eq!(world.fleet.stack().pipeline_names(), ["sink", "reader", "c"]);
 }
