@@ -71,6 +71,8 @@ pub(super) struct Case<'a> {
     /// `None` before the first list.
     pub(super) ownership: Option<Ownership<'a>>,
     pub(super) is_calling: bool,
+    /// Whether another object that wants its name has a call under way.
+    pub(super) is_rival_calling: bool,
     pub(super) rollouts: &'a Rollouts,
     pub(super) readings: &'a Readings,
     pub(super) holds: &'a EditHolds,
@@ -112,6 +114,8 @@ impl Case<'_> {
             Verdict::Synced(pipeline) | Verdict::Mirror(pipeline) => Assessment::of(Standing::Ready(pipeline)),
             Verdict::Blocked(setback) => Assessment::waiting(Some(setback), Wake::Nothing),
             Verdict::Idle | Verdict::Unknown => Assessment::waiting(None, Wake::Nothing),
+            // The answer may show that the rival has taken the pipeline.
+            Verdict::Write { .. } if self.is_rival_calling => Assessment::waiting(None, Wake::Nothing),
             Verdict::Write { step, drift } => {
                 let change = if drift { Purpose::Repair } else { Purpose::Change };
                 let purpose = deleted_since.map_or(change, Purpose::Deletion);

@@ -60,6 +60,14 @@ fn every_seed_keeps_the_invariants() {
 }
 
 #[test]
+fn the_seeds_beyond_the_usual_ones_that_have_found_a_fault_keep_the_invariants() {
+    // A record that is lost after a promotion was undone, and two objects that write one pipeline at once.
+    for seed in [4227, 6809] {
+        assert_eq!(Story::of(seed).play().violation(), None, "seed {seed}");
+    }
+}
+
+#[test]
 fn a_seed_replays_exactly() {
     for seed in 0..5 {
         assert_eq!(Story::of(seed).play().trace, Story::of(seed).play().trace);

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use fleet_shared::{resources::Kind, watch::Key};
+use jiff::Timestamp;
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::{
     cluster::has_finalizer,
@@ -229,10 +231,15 @@ impl World {
         self.cluster.patch_map(WAVE, &json!({"metadata": {"annotations": {DECISION: choice}}}));
         self.ledger.deciding_until = Some(now + FOR_EVER);
         self.ledger.has_orphaned_a_wave |= choice == "orphan";
+        let shown_until =
+            self.cluster.maps[WAVE]["data"]["shownUntil"].as_str().map(|text| text.parse::<Timestamp>().unwrap());
+        let wall = self.now.wall;
+        let was_unseen =
+            |since: Instant| shown_until.is_some_and(|until| (wall - (now - since)).as_second() > until.as_second());
         for life in self.ledger.lives.present_mut().filter(|life| matches!(life.fate, Fate::Open | Fate::Held)) {
             life.fate = match life.deleted {
                 None => Fate::Open,
-                Some(since) if now < since + NOTICE => Fate::Unclear,
+                Some(since) if now < since + NOTICE || was_unseen(since) => Fate::Unclear,
                 Some(_) if choice == "orphan" => Fate::Orphaned,
                 Some(_) => Fate::Approved,
             };

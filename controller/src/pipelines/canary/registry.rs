@@ -349,6 +349,11 @@ impl Rollouts {
             let generation = sent.provenance()?.generation;
             return Some(LastWrite { sent: object.digest.clone(), stored, generation });
         }
+        // After a promotion is undone, Fleet no longer has the spec. If the record were lost, that must not pass for drift.
+        let is_undoing = matches!(record.phase, Phase::Ending(Outcome::RolledBack(_))) && !is_spec;
+        if let Some(last) = object.last_write.as_ref().filter(|last| is_undoing && last.sent == object.digest) {
+            return Some(LastWrite { sent: digest(&sent.contents), stored, ..last.clone() });
+        }
         // Fleet may format its own text differently the second time.
         let last = object.last_write.as_ref().filter(|last| last.stored == digest(&sent.contents))?;
         Some(LastWrite { stored, ..last.clone() })

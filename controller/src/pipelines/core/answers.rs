@@ -21,6 +21,10 @@ impl Pipelines {
         self.calls.finish(call);
         for meta in [Some(&call.object), call.heir.as_ref()].into_iter().flatten() {
             self.agenda.touch(&meta.key);
+            // Its rivals have waited for this answer.
+            if let Some(object) = self.objects.get(&meta.key) {
+                self.agenda.touch_all(self.index.wanting(&object.wanted.name).cloned());
+            }
             let Some(history) = self.histories.get_mut(&meta.key) else { continue };
             if let Some(id) = done.id() {
                 history.learn(id, matches!(done.answer, Ok(Some(_))));

@@ -333,11 +333,13 @@ impl Pipelines {
 
     fn assess(&self, key: &Key, view: &View<'_>) -> Option<Assessment> {
         let ownership = Ownership { objects: &self.objects, index: &self.index, options: view.options };
+        let object = self.objects.get(key)?;
         let case = Case {
-            object: self.objects.get(key)?,
+            object,
             history: self.histories.get(key)?,
             ownership: view.listing.listed_at.and(Some(ownership)),
             is_calling: self.calls.is_calling(key),
+            is_rival_calling: self.index.wanting(&object.wanted.name).any(|rival| self.calls.is_calling(rival)),
             rollouts: &self.rollouts,
             readings: &self.readings,
             holds: &self.holds,
