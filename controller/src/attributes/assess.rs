@@ -162,7 +162,8 @@ impl<'a, 'c> Case<'a, 'c> {
 
     /// Whether an object's status or finalizer waits to hear of this collector.
     fn is_awaited(&self) -> bool {
-        let is_leaving = |claim: &Claim| self.objects.stage(claim.kind, &claim.owner) == Some(Stage::Withdrawing);
+        let is_leaving =
+            |claim: &Claim| !claim.orphaned && self.objects.stage(claim.kind, &claim.owner) == Some(Stage::Withdrawing);
         !self.is_fleet_wide || claiming::fleet_wide(self.record()).iter().any(is_leaving)
     }
 

@@ -5,8 +5,6 @@ use jiff::Timestamp;
 
 use super::{
     collector::{Assignment, CollectorObject},
-    layers::Stage,
-    objects::Objects,
     resolve::Resolution,
 };
 use crate::{
@@ -17,17 +15,16 @@ use crate::{
 };
 
 /// No value equals this one, so a claim whose write may not have landed cannot pass for drift.
-const UNKNOWN_VALUE: &str = "\0";
+pub(super) const UNKNOWN_VALUE: &str = "\0";
 
 fn claim(ours: &Assignment, provisional: bool) -> Claim {
     let owner = if ours.kind == OwnerKind::Collector { Text::default() } else { ours.owner.clone() };
-    Claim {
-        key: ours.key.clone(),
-        kind: ours.kind,
-        owner,
-        provisional: provisional && !ours.kind.is_fleet_wide(),
-        written: None,
-    }
+    Claim::new(ours.key.clone(), ours.kind, owner, provisional && !ours.kind.is_fleet_wide())
+}
+
+/// The claim that takes the place of `before`.
+fn claim_after(before: Option<&Claim>, ours: &Assignment, provisional: bool) -> Claim {
+    Claim { replaced: before.and_then(|before| before.replaced.clone()), ..claim(ours, provisional) }
 }
 
 fn claims(record: Option<&Record>) -> &[Claim] {
@@ -52,15 +49,6 @@ fn bequest(record: &Record) -> Vec<Claim> {
 /// The claims of the cluster-scoped suppliers, which do not depend on any Collector.
 pub(super) fn fleet_wide(record: Option<&Record>) -> Vec<Claim> {
     claims(record).iter().filter(|claim| claim.kind.is_fleet_wide()).cloned().collect()
-}
-
-/// The claims without those of suppliers that have been let go, if there are any such.
-pub(super) fn without_orphans(record: &Record, objects: &Objects) -> Option<Vec<Claim>> {
-    let is_orphan = |claim: &Claim| {
-        claim.kind.is_fleet_wide() && matches!(objects.stage(claim.kind, &claim.owner), Some(Stage::New | Stage::Gone))
-    };
-    let all = record.claims();
-    all.iter().any(is_orphan).then(|| all.iter().filter(|claim| !is_orphan(claim)).cloned().collect())
 }
 
 /// The record of a collector that no object has. It needs a holder only for what the namespaced kinds have left.
@@ -112,7 +100,8 @@ pub(super) fn without_owner(record: &Record, options: &Options, now: Timestamp) 
 
 /// The claims that still stand, given what Fleet has and what is wanted there.
 ///
-/// A key that Fleet has with the wanted value is ours without a write. One that is neither there nor wanted is not.
+/// A key that Fleet has with the wanted value is ours without a write. One that is not wanted is no longer
+/// ours once it is gone, or has the value that a policy had replaced.
 pub(super) fn revised(
     record: Option<&Record>,
     remote: &RemoteCollector,
@@ -131,16 +120,18 @@ pub(super) fn revised(
         if remote.remote_attributes.get(&ours.key) == Some(&ours.value) || is_inherited {
             let provisional = before.is_none_or(|before| before.provisional || before.kind.is_fleet_wide());
             let has_digest = options.report_drift && ours.kind.is_fleet_wide();
-            let written = has_digest.then(|| Claim::digest(&ours.value, remote.created_at));
-            standing.push(Claim { written, ..claim(ours, provisional) });
+            let digest = has_digest.then(|| Claim::digest_of(&ours.value, remote.created_at));
+            standing.push(Claim { digest, ..claim_after(before, ours, provisional) });
         }
     }
     let stands = |claim: &&Claim| {
-        remote.remote_attributes.get(&claim.key).is_some()
+        let in_fleet = remote.remote_attributes.get(&claim.key);
+        in_fleet.is_some_and(|value| claim.replaced.as_ref() != Some(value))
             || wanted.iter().any(|ours| ours.key == claim.key)
             || resolution.held.contains(&claim.key)
     };
-    standing.extend(known.iter().filter(stands).cloned());
+    standing.extend(known.iter().filter(|claim| !claim.orphaned).filter(stands).cloned());
+    standing.extend_from_slice(&resolution.orphans);
     standing
 }
 
@@ -173,7 +164,7 @@ pub(super) fn with_claims(
 pub(super) fn before_write(
     record: Option<&Record>,
     ops: &[Op],
-    wanted: &[Assignment],
+    (remote, wanted): (&RemoteCollector, &[Assignment]),
     holding: Holding<'_>,
     options: &Options,
 ) -> Option<Record> {
@@ -182,11 +173,11 @@ pub(super) fn before_write(
     for key in ops.iter().map(Op::key) {
         let ours = wanted.iter().find(|ours| ours.key == *key);
         match (known.iter().find(|claim| claim.key == *key), ours) {
-            (None, _) => added.extend(ours.map(|ours| claim(ours, true))),
+            (None, _) => added.extend(ours.map(|ours| first_claim(ours, remote))),
             // The old supplier could be orphaned before the next look, and would take the claim along.
-            (Some(old), Some(ours)) if changes_hands(old, ours) => added.push(claim(ours, true)),
+            (Some(old), Some(ours)) if changes_hands(old, ours) => added.push(claim_after(Some(old), ours, true)),
             // After a crash, this write would look like drift, and where that is only reported it would stay.
-            (Some(old), _) if old.written.is_some() => added.push(Claim { written: None, ..old.clone() }),
+            (Some(old), _) if old.digest.is_some() => added.push(Claim { digest: None, ..old.clone() }),
             (Some(old), _) if options.report_drift && !old.provisional && !old.kind.is_fleet_wide() => {
                 added.push(Claim { provisional: true, ..old.clone() });
             }
@@ -198,6 +189,13 @@ pub(super) fn before_write(
     }
     added.extend_from_slice(known);
     with_claims(record, added, holding, options).map(|next| next.sharing_with(record))
+}
+
+/// A policy is laid over what people have set, so its claim remembers that. Other suppliers take a key over for good.
+fn first_claim(ours: &Assignment, remote: &RemoteCollector) -> Claim {
+    let is_policy = matches!(ours.kind, OwnerKind::RemoteAttributePolicy | OwnerKind::ClusterAttributePolicy);
+    let replaced = remote.remote_attributes.get(&ours.key).filter(|_| is_policy);
+    Claim { replaced: replaced.cloned(), ..claim(ours, true) }
 }
 
 /// Whether a key goes to a cluster-scoped supplier from another.
@@ -230,5 +228,5 @@ pub(super) fn owned(
         };
         Assignment { key: claim.key.clone(), value, kind: claim.kind, owner: supplier }
     };
-    claims(record).iter().map(assignment).collect()
+    claims(record).iter().filter(|claim| !claim.orphaned).map(assignment).collect()
 }

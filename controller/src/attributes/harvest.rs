@@ -161,8 +161,9 @@ impl<'a> Before<'a> {
         }
         let in_fleet = self.view.listing.items.get(subject.id).map(|remote| &remote.remote_attributes);
         let claims = self.claims.ask(subject.id).into_iter().flat_map(Record::claims);
-        let own =
-            claims.filter(|claim| claim.kind == OwnerKind::ClusterAttributeSync && claim.owner == self.sync.owner);
+        let own = claims.filter(|claim| {
+            !claim.orphaned && claim.kind == OwnerKind::ClusterAttributeSync && claim.owner == self.sync.owner
+        });
         own.filter_map(|claim| Some((claim.key.clone(), in_fleet?.get(&claim.key)?.clone()))).collect()
     }
 }

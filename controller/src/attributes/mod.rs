@@ -21,6 +21,7 @@ pub mod layers;
 mod newcomers;
 pub mod objects;
 mod offers;
+mod orphans;
 mod parts;
 mod performer;
 mod policies;

@@ -28,6 +28,10 @@ impl Offer {
         let (Self::Value(Assignment { key, .. }) | Self::Hold(key)) = self;
         key
     }
+
+    pub(super) fn value(&self) -> Option<&Assignment> {
+        if let Self::Value(wanted) = self { Some(wanted) } else { None }
+    }
 }
 
 /// The part that the namespaced kinds have in a collector.

@@ -7,6 +7,7 @@ pub(crate) use super::offers::{Say, offers_for};
 use super::{
     collector::{Assignment, CollectorObject},
     objects::Objects,
+    orphans,
 };
 use crate::{
     claims::Claim,
@@ -29,6 +30,8 @@ pub struct Resolution {
     pub profile_differs: bool,
     /// The keys that stay as Fleet has them, because what they should be is not known.
     pub held: Vec<Text>,
+    /// The orphaned claims that still keep an offer out.
+    pub(crate) orphans: Vec<Claim>,
 }
 
 /// What is known to be ours on a collector before it is resolved.
@@ -67,13 +70,17 @@ pub(crate) fn resolve_from(
     };
     let was_written = |ours: &Assignment, wanted: &Assignment| match claims.iter().find(|claim| claim.key == ours.key) {
         Some(claim) if report_drift && claim.kind.is_fleet_wide() => {
-            claim.written == Some(Claim::digest(&wanted.value, remote.created_at))
+            claim.digest == Some(Claim::digest_of(&wanted.value, remote.created_at))
         }
         _ => can_drift && ours.value == wanted.value,
     };
     let mut resolution = Resolution::default();
     let mut decided = Vec::with_capacity(8);
-    for offer in offers_for(objects, say, remote, owned) {
+    let offers = offers_for(objects, say, remote, owned);
+    let orphaned = claims.iter().filter(|claim| claim.orphaned);
+    resolution.orphans.extend(orphaned.filter_map(|claim| orphans::standing(claim, &offers, remote)));
+    decided.extend(resolution.orphans.iter().map(|claim| claim.key.clone()));
+    for offer in offers {
         let key = offer.key().clone();
         if decided.contains(&key) {
             continue;
@@ -98,7 +105,8 @@ pub(crate) fn resolve_from(
         }
         decided.push(key);
     }
-    resolution.ops.extend(withdrawal(owned.iter().filter(|ours| !decided.contains(&ours.key)), remote));
+    let unwanted = owned.iter().filter(|ours| !decided.contains(&ours.key));
+    resolution.ops.extend(unwanted.filter_map(|ours| withdrawal(&ours.key, claims, remote)));
     resolution.fit(remote);
     if let Say::Of(collector) = say {
         let was_applied = can_drift && applied_generation == collector.meta.generation;
@@ -109,14 +117,13 @@ pub(crate) fn resolve_from(
     resolution
 }
 
-/// The operations that take these of our keys off a collector.
-pub fn withdrawal<'a>(owned: impl Iterator<Item = &'a Assignment>, remote: &RemoteCollector) -> Vec<Op> {
-    let mut ops: Vec<_> = owned
-        .filter(|ours| remote.remote_attributes.get(&ours.key).is_some())
-        .map(|ours| Op::Remove(ours.key.clone()))
-        .collect();
-    ops.sort();
-    ops
+/// The operation that takes one of our keys off a collector, or puts back the value that a policy had replaced.
+fn withdrawal(key: &Text, claims: &[Claim], remote: &RemoteCollector) -> Option<Op> {
+    let in_fleet = remote.remote_attributes.get(key)?;
+    match claims.iter().find(|claim| claim.key == *key).and_then(|claim| claim.replaced.as_ref()) {
+        Some(replaced) => (replaced != in_fleet).then(|| Op::Replace(key.clone(), replaced.clone())),
+        None => Some(Op::Remove(key.clone())),
+    }
 }
 
 impl Resolution {

@@ -23,13 +23,7 @@ pub(super) fn decode(data: &BTreeMap<String, String>) -> Result<Vec<(Text, Recor
     let groups: Vec<Group> = serde_json::from_str(data.get("claims").context("it has no claims")?)?;
     let mut records = Vec::new();
     for Group { keys, orphan, collectors } in groups {
-        let claims = keys.into_iter().map(|(key, kind)| Claim {
-            key,
-            kind,
-            owner: Text::default(),
-            provisional: true,
-            written: None,
-        });
+        let claims = keys.into_iter().map(|(key, kind)| Claim::new(key, kind, Text::default(), true));
         let shared = Record::new(claims.collect(), None);
         for (id, namespace, name) in collectors {
             let holder = Holder { key: Key::new(&namespace, &name), uid: None, orphan, gone_since: None };

@@ -16,7 +16,7 @@ use crate::interned::Text;
 /// It follows on from the journal's.
 const VERSION: &str = "2";
 const PREFIX: &str = "fleet-claims-";
-/// A page above this goes without its digests. After a restart, drift on its collectors is then repaired.
+/// A page above this goes without its digests, and if that is not enough, without the replaced values of some keys.
 const ROOM: usize = 900 << 10;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -26,6 +26,9 @@ struct Page {
     /// The digests of the claims: one line for each collector, in the order of the groups.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     written: String,
+    /// By key and replaced value, the places of the collectors in that same order.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    replaced: BTreeMap<Text, BTreeMap<Text, Vec<usize>>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,7 +62,7 @@ pub(super) fn encode(records: &[(&Text, &Record)]) -> BTreeMap<String, String> {
     let mut page = Page::default();
     let mut claim_places = HashMap::new();
     let mut group_places = HashMap::new();
-    let mut digests: Vec<Vec<String>> = Vec::new();
+    let mut grouped: Vec<Vec<&Record>> = Vec::new();
     for (id, record) in records {
         let holder = record.holder();
         let holders = holder.map(|holder| Holders {
@@ -67,7 +70,7 @@ pub(super) fn encode(records: &[(&Text, &Record)]) -> BTreeMap<String, String> {
             orphan: holder.orphan,
             gone_since: holder.gone_since,
         });
-        let bare = without_digests(record);
+        let bare = shared_part(record);
         let place = *group_places.entry((bare.claims.clone(), holders.clone())).or_insert_with(|| {
             let mut claims = Vec::new();
             for claim in bare.claims() {
@@ -77,34 +80,67 @@ pub(super) fn encode(records: &[(&Text, &Record)]) -> BTreeMap<String, String> {
                 }));
             }
             page.groups.push(Group { claims, holders, collectors: Vec::new() });
-            digests.push(Vec::new());
+            grouped.push(Vec::new());
             page.groups.len() - 1
         });
-        digests[place].push(digest_line(record));
+        grouped[place].push(record);
         let name = holder.map(|holder| Arc::clone(&holder.key.name)).filter(|name| **name != ***id);
         page.groups[place].collectors.push(((*id).clone(), name, holder.and_then(|holder| holder.uid)));
     }
-    let mut text = serde_json::to_string(&page).unwrap_or_default();
-    page.written = digests.concat().join("\n");
-    if !page.written.trim().is_empty() && text.len() + page.written.len() <= ROOM {
-        text = serde_json::to_string(&page).unwrap_or_default();
+    let in_order = grouped.concat();
+    for (place, record) in in_order.iter().enumerate() {
+        for claim in record.claims() {
+            let Some(value) = &claim.replaced else { continue };
+            page.replaced.entry(claim.key.clone()).or_default().entry(value.clone()).or_default().push(place);
+        }
     }
-    BTreeMap::from([("version".into(), VERSION.into()), ("page".into(), text)])
+    let digests = in_order.into_iter().map(digest_line).collect::<Vec<_>>().join("\n");
+    if !digests.trim().is_empty() {
+        page.written = digests;
+    }
+    BTreeMap::from([("version".into(), VERSION.into()), ("page".into(), fitted(page))])
 }
 
-/// Digests differ from collector to collector, so they are stored apart.
-fn without_digests(record: &Record) -> Record {
-    if record.claims().iter().all(|claim| claim.written.is_none()) {
+/// The page as text, without what it has no room for. To lose the claims themselves would be worse.
+fn fitted(mut page: Page) -> String {
+    loop {
+        let text = serde_json::to_string(&page).unwrap_or_default();
+        if text.len() <= ROOM {
+            return text;
+        }
+        if !page.written.is_empty() {
+            page.written.clear();
+            continue;
+        }
+        let most_varied = page.replaced.iter().max_by_key(|(_, values)| values.len());
+        let Some(key) = most_varied.map(|(key, _)| key.clone()) else { return text };
+        tracing::warn!(%key, "a page of claims has no room for the values that a policy has replaced");
+        page.replaced.remove(&key);
+    }
+}
+
+/// Digests and replaced values differ from collector to collector, so they are stored apart.
+fn shared_part(record: &Record) -> Record {
+    if record.claims().iter().all(|claim| claim.digest.is_none() && claim.replaced.is_none()) {
         return record.clone();
     }
-    Record::new(record.claims().iter().map(|claim| Claim { written: None, ..claim.clone() }).collect(), None)
+    let shared = record.claims().iter().map(|claim| Claim { digest: None, replaced: None, ..claim.clone() });
+    Record::new(shared.collect(), None)
+}
+
+fn with_replaced(record: &Record, key: &Text, value: &Text) -> Record {
+    let mut claims = record.claims().to_vec();
+    for claim in claims.iter_mut().filter(|claim| claim.key == *key) {
+        claim.replaced = Some(value.clone());
+    }
+    Record::new(claims, record.holder().cloned())
 }
 
 fn digest_line(record: &Record) -> String {
-    if record.claims().iter().all(|claim| claim.written.is_none()) {
+    if record.claims().iter().all(|claim| claim.digest.is_none()) {
         return String::new();
     }
-    let digest = |claim: &Claim| claim.written.map(|digest| format!("{digest:x}")).unwrap_or_default();
+    let digest = |claim: &Claim| claim.digest.map(|digest| format!("{digest:x}")).unwrap_or_default();
     record.claims().iter().map(digest).collect::<Vec<_>>().join(",")
 }
 
@@ -113,7 +149,7 @@ fn with_digests(record: Record, line: &str) -> Record {
         return record;
     }
     let mut digests = line.split(',').map(|digest| u32::from_str_radix(digest, 16).ok());
-    let claims = record.claims().iter().map(|claim| Claim { written: digests.next().flatten(), ..claim.clone() });
+    let claims = record.claims().iter().map(|claim| Claim { digest: digests.next().flatten(), ..claim.clone() });
     Record::new(claims.collect(), record.holder().cloned())
 }
 
@@ -131,6 +167,14 @@ pub(super) fn decode(data: &BTreeMap<String, String>) -> Result<Vec<(Text, Recor
                 Holder { key, uid, orphan, gone_since }
             });
             records.push((id, with_digests(shared.held_by(holder), digests.next().unwrap_or_default())));
+        }
+    }
+    for (key, values) in &page.replaced {
+        for (value, places) in values {
+            for place in places {
+                let (_, record) = records.get_mut(*place).context("a replaced value names no collector")?;
+                *record = with_replaced(record, key, value);
+            }
         }
     }
     Ok(records)

@@ -11,7 +11,8 @@ use crate::interned::Text;
 pub(super) struct Reach(HashMap<(OwnerKind, Text), usize>);
 
 fn suppliers(record: Option<&Record>) -> BTreeSet<(OwnerKind, &Text)> {
-    let claims = record.into_iter().flat_map(Record::claims).filter(|claim| claim.kind.is_fleet_wide());
+    let claims =
+        record.into_iter().flat_map(Record::claims).filter(|claim| claim.kind.is_fleet_wide() && !claim.orphaned);
     claims.map(|claim| (claim.kind, &claim.owner)).collect()
 }
 

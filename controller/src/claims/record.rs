@@ -1,6 +1,6 @@
 //! What is claimed on one collector, and for whom.
 
-use std::sync::Arc;
+use std::{ops::Not, sync::Arc};
 
 use fleet_shared::{resources::OwnerKind, watch::Key};
 use internment::ArcIntern;
@@ -21,15 +21,27 @@ pub(crate) struct Claim {
     /// Whether the Collector's status or finalizer is behind it. The value in status then proves nothing, and the key is
     /// withdrawn if the object vanishes. Otherwise only a person can have let the object go, who meant Fleet to stay.
     pub(crate) provisional: bool,
+    /// Whether its supplier has been let go. The key is then no longer ours, and the claim only keeps out the value that
+    /// the supplier had overridden.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) orphaned: bool,
     /// A digest of the value that Fleet was last known to have from a cluster-scoped supplier. Such a collector may have no
-    /// status to tell drift by. It is kept only where drift is left in place.
+    /// status to tell drift by. It is kept only where drift is left in place. In an orphaned claim, it is the digest of
+    /// what is kept out.
     #[serde(skip)]
-    pub(crate) written: Option<u32>,
+    pub(crate) digest: Option<u32>,
+    /// The value that Fleet had before a policy replaced it. It comes back when nothing asks for the key any longer.
+    #[serde(skip)]
+    pub(crate) replaced: Option<Text>,
 }
 
 impl Claim {
-    /// The digest for `written`. A record that Fleet has made anew for an ID has had no value.
-    pub(crate) fn digest(value: &str, created: Option<Timestamp>) -> u32 {
+    pub(crate) fn new(key: Text, kind: OwnerKind, owner: Text, provisional: bool) -> Self {
+        Self { key, kind, owner, provisional, orphaned: false, digest: None, replaced: None }
+    }
+
+    /// The digest of a value. A record that Fleet has made anew for an ID has had no value.
+    pub(crate) fn digest_of(value: &str, created: Option<Timestamp>) -> u32 {
         short(&format!("{:?} {value}", created.map(Timestamp::as_second)))
     }
 }

@@ -121,7 +121,7 @@ impl Claims {
         let is_news = self.ask(id) != Some(&record);
         let page = match self.entries.get(id) {
             Some(entry) => entry.page,
-            None => self.make_room(id),
+            None => self.make_room(id, &record),
         };
         // Even an equal record is taken: unlike one from a page, it shares its holder's name with the object.
         if is_news {
@@ -166,12 +166,13 @@ impl Claims {
         Some(format!("cannot record the claims: {}", trouble.why))
     }
 
-    fn make_room(&mut self, id: &str) -> u16 {
+    fn make_room(&mut self, id: &str, record: &Record) -> u16 {
         let has_room = |page: &Page| page.collectors < PAGE_COLLECTORS && page.bytes < PAGE_BYTES;
         let number = (0..u16::MAX).find(|number| self.pages.get(number).is_none_or(has_room)).unwrap_or(u16::MAX);
         let page = self.pages.entry(number).or_default();
         page.collectors += 1;
-        page.bytes += id.len() + BYTES_EACH;
+        let replaced = record.claims().iter().filter_map(|claim| claim.replaced.as_ref());
+        page.bytes += id.len() + BYTES_EACH + replaced.map(|value| value.len()).sum::<usize>();
         number
     }
 

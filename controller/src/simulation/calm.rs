@@ -10,7 +10,7 @@ use super::{
     step::{NAMES, Name, Pipeline, REFUSED, Spec},
     world::World,
 };
-use crate::controls::WAVE;
+use crate::{controls::WAVE, fleet::RemoteCollector};
 
 /// Longer than any back-off or rollout, and far shorter than the longest time between lists.
 const PATIENCE: Duration = Duration::from_secs(1200);
@@ -190,11 +190,16 @@ impl World {
         }
         require(reason == "Synced", || format!("has an object that says {reason}"))?;
         let spec = owner.collector().unwrap();
-        let has_keys =
-            wanted.iter().all(|(key, value)| remote.remote_attributes.get(key).is_some_and(|has| **has == **value));
+        let has_keys = wanted.iter().all(|(key, value)| self.has_or_keeps_out(remote, key, value));
         let has_name = spec.name.is_none_or(|name| *name == *remote.name);
         let has_switch = spec.enabled.is_none_or(|enabled| enabled == remote.enabled.unwrap_or(true));
         require(has_keys && has_name && has_switch, || format!("is {remote:?}, and not {spec:?} with {wanted:?}"))
+    }
+
+    /// Whether a collector has a wanted value, or in its place what an orphan has left.
+    fn has_or_keeps_out(&self, remote: &RemoteCollector, key: Name, value: Name) -> bool {
+        let is_orphaned = self.ledger.accounts.get(&*remote.id).is_some_and(|account| account.orphaned.contains(key));
+        remote.remote_attributes.get(key).is_some_and(|has| **has == *value || is_orphaned)
     }
 
     fn check_without_object(&self, id: &str, wanted: &[(Name, Name)]) -> Verdict {
@@ -204,8 +209,7 @@ impl World {
             suppliers.any(|(_, life)| life.spec().key() == Some(key) && self.is_about_drift(self.reason_of(life)))
         };
         let is_right = |(key, value): &(Name, Name)| {
-            let has_it = remote.remote_attributes.get(key).is_some_and(|has| **has == **value);
-            has_it
+            self.has_or_keeps_out(remote, key, value)
                 || (self.ledger.accounts.get(id).is_some_and(|account| account.touched.is_some())
                     && tells_of_drift(key))
         };

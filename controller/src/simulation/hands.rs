@@ -76,7 +76,9 @@ impl World {
             let others = collector.remote_attributes.iter().filter(|(known, _)| **known != *key).cloned();
             collector.remote_attributes = others.chain(value.map(|value| (key.into(), value.into()))).collect();
         });
-        self.ledger.account(id).ours.remove(key);
+        let account = self.ledger.account(id);
+        account.ours.remove(key);
+        account.foreign.extend(value.map(|value| (key.into(), value.into())));
         self.thin_out_waves();
     }
 

@@ -45,6 +45,10 @@ pub(super) struct Account {
     pub(super) may_be_orphaned: bool,
     /// Whether an object of it has gone before it had a finalizer, since the last calm.
     pub(super) has_lost_an_object: bool,
+    /// Every key and value that a person has set, or an orphan may have left. A policy that goes may bring it back.
+    pub(super) foreign: BTreeSet<(String, String)>,
+    /// The keys that an orphan may have left, and that no write has touched since.
+    pub(super) orphaned: BTreeSet<String>,
     /// When someone else last changed it.
     pub(super) touched: Option<Instant>,
 }
@@ -207,10 +211,14 @@ impl Ledger {
     /// Notes a batch that has taken effect.
     pub(super) fn see_batch(&mut self, batch: &Batch) {
         for id in written_ids(batch) {
-            let ours = &mut self.account(id).ours;
+            let Account { ours, foreign, orphaned, .. } = self.account(id);
             for op in &batch.job.ops {
+                orphaned.remove(&**op.key());
                 match op {
                     Op::Remove(key) => ours.remove(&**key),
+                    Op::Replace(key, value) if foreign.contains(&(key.to_string(), value.to_string())) => {
+                        ours.remove(&**key)
+                    }
                     Op::Add(key, _) | Op::Replace(key, _) => ours.insert(key.to_string()),
                 };
             }
@@ -263,9 +271,27 @@ impl Ledger {
                 left.extend(account.ours.iter().filter(|key| own.contains(key.as_str())).cloned());
             }
         }
-        if !left.is_empty() && !life.may_orphan() {
+        if life.may_orphan() {
+            self.see_orphan(uid, stack);
+        } else if !left.is_empty() {
             let what = format!("the finalizer of {} comes off, and {left:?} stays in Fleet", life.key);
             self.object(what);
+        }
+    }
+
+    /// Notes what Fleet may keep of an object that is let go, whatever others ask for.
+    fn see_orphan(&mut self, uid: &str, stack: &Stack) {
+        let life = &self.lives.0[uid];
+        let is_its = |id: &str, key: &str| match life.collector() {
+            Some(collector) => collector.id == id,
+            None => life.specs.iter().any(|spec| spec.terms().is_some() && spec.key() == Some(key)),
+        };
+        for (id, collector) in &stack.collectors {
+            let account = self.accounts.entry(id.clone()).or_default();
+            for (key, value) in collector.remote_attributes.to_map().into_iter().filter(|(key, _)| is_its(id, key)) {
+                account.foreign.insert((key.clone(), value));
+                account.orphaned.insert(key);
+            }
         }
     }
 

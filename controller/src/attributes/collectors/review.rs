@@ -12,6 +12,7 @@ use crate::{
         claiming::{self, Holding},
         coverage,
         history::{Absence, History, Values},
+        orphans,
         queue::Job,
         reporting::Due,
     },
@@ -139,10 +140,10 @@ impl Collectors {
         self.line_up(id, history, &found, around);
     }
 
-    /// Drops the claims of cluster-scoped suppliers that have been let go. That takes no list.
+    /// Orphans the claims of cluster-scoped suppliers that have been let go. That takes no list.
     fn release_orphans(&self, id: &Text, history: &History, around: &mut Surroundings<'_>) {
         let record = around.claims.ask(id);
-        let Some(kept) = record.and_then(|record| claiming::without_orphans(record, around.objects)) else { return };
+        let Some(kept) = record.and_then(|record| orphans::after_suppliers(record, around.objects)) else { return };
         let holding =
             if history.owner().is_some() || self.ignores_objects { Holding::Unchanged } else { Holding::Nobodys };
         let record = claiming::with_claims(record, kept, holding, around.view.options);
@@ -155,7 +156,7 @@ impl Collectors {
         let claims = match (&found.finding, found.outcome()) {
             (_, Some((remote, resolution))) => claiming::revised(record, remote, resolution, options),
             (Finding::Absent, _) => Vec::new(),
-            (Finding::Orphaned, _) => claiming::fleet_wide(record),
+            (Finding::Orphaned, _) => orphans::after_collector(record, around.objects),
             _ => return,
         };
         // No status is left to guard once the collector has gone and no object is looked after.
@@ -289,7 +290,9 @@ fn with_intent(
     let read_at = trouble.read_at.filter(|_| job.whole && case.view.listing.has_whole(case.id));
     let intent = Intent {
         ours: Values::new(wanted.to_vec()),
-        claims: claiming::before_write(case.record(), &job.ops, wanted, holding, case.view.options),
+        claims: found.outcome().and_then(|(remote, _)| {
+            claiming::before_write(case.record(), &job.ops, (remote, wanted), holding, case.view.options)
+        }),
         purpose,
         breakdowns: trouble.breakdowns,
         replacement: read_at.and_then(|read_at| Some(Box::new((read_at, replacement(&job, found)?)))),

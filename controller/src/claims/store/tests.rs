@@ -4,13 +4,7 @@ use super::*;
 use crate::claims::{Claim, Holder};
 
 fn claim(key: &str) -> Claim {
-    Claim {
-        key: key.into(),
-        kind: OwnerKind::RemoteAttributePolicy,
-        owner: "default/p".into(),
-        provisional: false,
-        written: None,
-    }
+    Claim::new(key.into(), OwnerKind::RemoteAttributePolicy, "default/p".into(), false)
 }
 
 fn stored(name: &str, data: &[(&str, &str)]) -> Stored {
@@ -113,4 +107,21 @@ fn a_newer_version_keeps_the_store_shut() {
     ] {
         assert_eq!(claims.obstacle().unwrap(), format!("the ConfigMap {name}: it was written by a newer release"));
     }
+}
+
+#[test]
+fn replaced_values_that_differ_on_each_collector_all_outlast_a_restart() {
+    let mut claims = opened(Vec::new(), Vec::new());
+    let id = |number: usize| Text::from(format!("host-{number}").as_str());
+    let record = |number: usize| {
+        let replaced = |key| Claim { replaced: Some(format!("{number:0150}").as_str().into()), ..claim(key) };
+        Record::new(vec![replaced("rack"), replaced("row"), claim(["tier", "zone"][number % 2])], None)
+    };
+    for number in 0..4000 {
+        claims.record(&id(number), record(number), Urgency::Now);
+    }
+
+    let reopened = opened(save(&mut claims, None), Vec::new());
+
+    assert!((0..4000).all(|number| reopened.ask(&id(number)) == Some(&record(number))));
 }

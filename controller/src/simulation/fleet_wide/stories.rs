@@ -67,6 +67,44 @@ fn a_wide_deletion_waits_for_a_decision_across_a_restart() {
 }
 
 #[test]
+fn what_an_orphan_had_overridden_stays_out_across_a_restart_until_something_else_is_offered() {
+    let default = |value| {
+        let policy = Policy { env: "prod", key: "team", value, priority: 0 };
+        Apply("y", Spec::ClusterPolicy(policy, Terms { overridable: true, ..FIRM }))
+    };
+    let tenant = Apply("a", Spec::Collector(Collector { orphans: true, ..Collector::of("a") }));
+    let by_decision = (policy("team", "red", FIRM), vec![Delete(POLICY, "x"), Decide("orphan")]);
+    let by_its_spec = (policy("team", "red", Terms { orphans: true, ..FIRM }), vec![Delete(POLICY, "x")]);
+    let of_a_collector = (tenant, vec![Delete(Kind::Collector, "a")]);
+    for (apply, orphan) in [by_decision, by_its_spec, of_a_collector] {
+        let mut world = play(Setup::default(), &[apply, default("blue"), Settle]);
+
+        world.play(&orphan);
+        world.play(&[Settle, Crash(1000), Settle]);
+        assert_eq!(world.attribute("a", "team"), Some("red"), "{orphan:?}");
+
+        world.play(&[default("green"), Settle]);
+        assert_eq!(world.attribute("a", "team"), Some("green"), "{orphan:?}");
+    }
+}
+
+#[test]
+fn a_value_that_a_policy_has_replaced_comes_back_when_the_policy_goes_even_after_a_restart() {
+    let tier = Policy { env: "prod", key: "tier", value: "red", priority: 0 };
+    for (name, spec) in [("x", Spec::ClusterPolicy(tier, FIRM)), ("a", Spec::Policy(tier))] {
+        let by_hand = [SetAttribute("a", "tier", Some("blue")), SetAttribute("b", "tier", Some("red"))];
+        let mut world = play(Setup::default(), &by_hand);
+        world.play(&[Populate(Kind::Collector), Settle, Apply(name, spec), Settle, Crash(1000), Settle]);
+        assert_eq!(world.attribute("a", "tier"), Some("red"));
+
+        world.play(&[Delete(spec.kind(), name), Settle]);
+
+        assert_eq!(["a", "b", "c"].map(|id| world.attribute(id, "tier")), [Some("blue"), None, None]);
+        assert_eq!(world.cluster.claims()["a"], ["team"]);
+    }
+}
+
+#[test]
 fn a_policy_is_not_ready_while_a_held_deletion_keeps_its_key_at_another_value() {
     let renamed =
         Apply("y", Spec::ClusterPolicy(Policy { env: "prod", key: "zone", value: "blue", priority: 0 }, FIRM));
