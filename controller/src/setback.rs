@@ -66,6 +66,11 @@ impl Setback {
         Reason::DeleteFailed.failed(format!("{error}. {way_out}"))
     }
 
+    /// A deletion that waits for a list, to count what it would take from collectors.
+    pub(crate) fn deletion_uncounted(error: &str) -> Self {
+        Self::deletion_failed(&format!("deletions wait until the collectors that they affect can be counted: {error}"))
+    }
+
     /// A call that has failed for a Pipeline or a Collector.
     pub(crate) fn of_call(error: &impl Display, is_deleting: bool) -> Self {
         if is_deleting { Self::deletion_failed(error) } else { Reason::SyncFailed.failed(error) }

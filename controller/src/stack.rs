@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use fleet_shared::startup::metrics::Metrics;
+use fleet_shared::{resources::Kind, startup::metrics::Metrics};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use tokio::sync::{mpsc, watch};
@@ -84,9 +84,10 @@ impl Stack {
             .in_namespace(&stack.context.namespace);
         let readers = watch::Sender::default();
         let consent = watch::Sender::default();
-        let link = Link { readers: readers.subscribe(), consent: consent.clone() };
+        let pipelines = stack.follow_pipelines(flags);
+        let link = Link { readers: readers.subscribe(), consent: consent.clone(), pipelines: Arc::clone(&pipelines) };
         let collectors = stack.start_attributes(flags, &sources, link);
-        stack.start_pipelines(flags, &sources, collectors, (readers, consent.subscribe()));
+        stack.start_pipelines(flags, &sources, (pipelines, collectors), (readers, consent.subscribe()));
         stack.start_the_rest(flags);
         Ok(stack)
     }
@@ -103,6 +104,15 @@ impl Stack {
         snapshot
     }
 
+    /// The brake counts what a change of attributes takes from anyone's pipelines, so it needs them too.
+    fn follow_pipelines(&mut self, flags: &Flags) -> Arc<Snapshot<RemotePipeline>> {
+        let on = &flags.controllers;
+        let has_attributes = Kind::WITH_ATTRIBUTES.into_iter().any(|kind| on.is_on(kind));
+        let counts_losses = has_attributes && flags.brake.loss.is_on();
+        let is_needed = on.enable_pipeline_controller || on.enable_pipeline_discovery_controller || counts_losses;
+        if is_needed { self.follow() } else { Snapshot::new() }
+    }
+
     fn follow_lean(&mut self) -> Arc<Snapshot<RemoteCollector>> {
         let snapshot = Snapshot::new();
         let lister = Arc::clone(&snapshot).keep_lean(self.context.fleet.clone(), self.context.resync);
@@ -114,14 +124,10 @@ impl Stack {
         &mut self,
         flags: &Flags,
         sources: &Sources,
-        collectors: Option<Arc<Snapshot<RemoteCollector>>>,
+        (snapshot, collectors): (Arc<Snapshot<RemotePipeline>>, Option<Arc<Snapshot<RemoteCollector>>>),
         (readers, consent): (watch::Sender<Readers>, watch::Receiver<Consent>),
     ) {
         let on = &flags.controllers;
-        if !on.enable_pipeline_controller && !on.enable_pipeline_discovery_controller {
-            return;
-        }
-        let snapshot = self.follow::<RemotePipeline>();
         if on.enable_pipeline_controller {
             let (results, censuses) = mpsc::channel(1);
             if flags.delivery_status {
@@ -167,14 +173,8 @@ impl Stack {
         // A Collector's status shows all that Fleet has of it.
         let snapshot = if has_namespaced { self.follow() } else { self.follow_lean() };
         let writers = flags.workers.controller_policy_max_concurrent;
-        let reconciler = attributes::run_with(
-            self.context.clone(),
-            Arc::clone(&snapshot),
-            on.clone(),
-            sources.clone(),
-            writers,
-            link,
-        );
+        let reconciler =
+            attributes::run(self.context.clone(), Arc::clone(&snapshot), on.clone(), sources.clone(), writers, link);
         self.supervisor.spawn("the reconciler of attributes", reconciler);
         if on.enable_collector_discovery_controller {
             let at_once = flags.workers.controller_discovery_max_concurrent;

@@ -1,15 +1,14 @@
-//! Holds a sync's answer that would take a key from too many collectors.
+//! Holds a sync's answer that would take a key or a pipeline from too many collectors.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use fleet_shared::resources::ExternalAttributeSyncStatus;
+use fleet_shared::resources::{ExternalAttributeSyncStatus, Kind};
 
-use super::assess::View;
+use super::{assess::View, holds::Losses};
 use crate::{
     cluster::Meta,
-    controls::{self, LossCount, RecentLosses},
+    controls::{self, Cause, HeldChange, LossCount, RecentLosses},
     interned::Text,
-    reason::Reason,
     setback::Setback,
 };
 
@@ -18,62 +17,50 @@ use crate::{
 pub(super) struct AnswerHold {
     /// By key.
     pub(super) recent: BTreeMap<Text, RecentLosses>,
-    held: Option<HeldAnswer>,
-}
-
-/// Its records are not kept. An approval has the source asked again, and holds for an answer that loses no more.
-#[derive(Debug)]
-struct HeldAnswer {
-    change: String,
-    lost: usize,
+    /// Its records are not kept. An approval has the source asked again, and holds for an answer that loses no more.
+    pub(super) held: Option<HeldChange>,
     is_asked_again: bool,
 }
 
 impl AnswerHold {
-    pub(super) fn is_holding(&self) -> bool {
-        self.held.is_some()
-    }
-
-    /// An edit has the source asked anew, and may end the hold.
-    pub(super) fn reset(&mut self) {
-        self.held = None;
-    }
-
-    /// Lets an answer through, unless one of its `losses` is over the limit and has no approval.
+    /// Lets an answer through, unless it takes a key or a pipeline from too many and has no approval. Says whether it has one.
     pub(super) fn handle_answer(
         &mut self,
-        losses: BTreeMap<Text, LossCount>,
-        (meta, status): (&Meta, &ExternalAttributeSyncStatus),
+        of_keys: BTreeMap<Text, LossCount>,
+        of_pipelines: &Losses,
+        (kind, meta, status): (Kind, &Meta, &ExternalAttributeSyncStatus),
         view: &View<'_>,
-    ) -> Result<(), Setback> {
+    ) -> Result<bool, Setback> {
         let limit = view.controls.loss_limit();
-        let over: Vec<_> = losses.iter().filter(|(_, count)| limit.holds(count.loss())).collect();
+        let over: Vec<_> = of_keys.iter().filter(|(_, count)| limit.holds(count.loss())).collect();
         let keys: Vec<&Text> = over.iter().map(|(key, _)| *key).collect();
+        let pipelines: BTreeSet<&Text> = of_pipelines.pipelines_over_limit().collect();
         // The time of the last good answer makes an approval good for one answer only.
-        let change = serde_json::json!([&*meta.uid, meta.generation, status.last_success_time, keys]).to_string();
-        let lost = over.iter().map(|(_, count)| count.loss().lost).max().unwrap_or_default();
+        let change =
+            serde_json::json!([&*meta.uid, meta.generation, status.last_success_time, keys, pipelines]).to_string();
+        let lost = over.iter().map(|(_, count)| count.loss().lost).fold(of_pipelines.worst(), usize::max);
 
-        if lost > 0 && !view.controls.approves_answer(&change, lost) {
-            let takings: Vec<_> = over.iter().map(|(key, count)| format!("{key} from {}", count.describe())).collect();
-            let command = view.controls.command_to_approve_answer(&change, lost);
-            self.held = Some(HeldAnswer { change, lost, is_asked_again: false });
-            return Err(Reason::ChangeHeld.waiting(format!(
-                "the source's answer would take {}, so the last good attributes stay. If that is meant: {command}",
-                takings.join("; ")
-            )));
+        if lost > 0 && !view.controls.approves(&change, lost) {
+            let mut takings: Vec<_> =
+                over.iter().map(|(key, count)| format!("{key} from {}", count.describe())).collect();
+            takings.extend(of_pipelines.describe());
+            let why = format!("the source's answer would take {}", takings.join("; "));
+            let held = self.held.insert(view.controls.hold(kind, &meta.key, Cause::Answer, why, (&change, lost)));
+            self.is_asked_again = false;
+            return Err(held.setback());
         }
 
         self.held = None;
-        for (key, count) in losses {
+        for (key, count) in of_keys {
             self.recent.entry(key).or_default().add(count, limit, view.now.instant);
         }
-        Ok(())
+        Ok(lost > 0)
     }
 
-    /// Says, once, that the answer that waits has been approved.
+    /// Says, once, that the answer that waits has been approved or that the brake is off.
     pub(super) fn poll_approval(&mut self, controls: &controls::State) -> bool {
-        let Some(held) = self.held.as_mut().filter(|held| !held.is_asked_again) else { return false };
-        held.is_asked_again = controls.approves_answer(&held.change, held.lost);
-        held.is_asked_again
+        let Some(held) = self.held.as_ref().filter(|_| !self.is_asked_again) else { return false };
+        self.is_asked_again = controls.has_approval(held) || !controls.loss_limit().is_on();
+        self.is_asked_again
     }
 }

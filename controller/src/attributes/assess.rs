@@ -181,20 +181,23 @@ impl<'a, 'c> Case<'a, 'c> {
         }
     }
 
-    fn assess_listed(&self, remote: &'a RemoteCollector) -> Assessment<'a> {
-        let owner = self.owner();
+    /// What the collector should have, with what is known to be ours on it.
+    pub(super) fn resolve(&self, say: Say<'_>, remote: &RemoteCollector) -> Resolution {
         let written = self.history.written.as_ref().map(|values| values.as_slice());
-        let owned = claiming::owned(self.record(), written, owner);
+        let owned = claiming::owned(self.record(), written, self.owner());
         let claims = self.record().map_or(&[][..], Record::claims);
         let basis = Basis { owned: &owned, claims, applied_generation: self.applied_generation() };
-        let resolve = |say| resolve_from(self.objects, say, remote, basis, self.view.options.report_drift);
+        resolve_from(self.objects, say, remote, basis, self.view.options.report_drift)
+    }
+
+    fn assess_listed(&self, remote: &'a RemoteCollector) -> Assessment<'a> {
         if let Some(departure) = self.departure() {
-            let resolution = resolve(Say::Leaving);
+            let resolution = self.resolve(Say::Leaving, remote);
             let ops = resolution.ops.clone();
             return self.write(Finding::Withdrawal(remote, resolution), ops, false, Purpose::Deletion(departure.since));
         }
 
-        let resolution = resolve(owner.map_or(Say::Silent, Say::Of));
+        let resolution = self.resolve(self.owner().map_or(Say::Silent, Say::Of), remote);
         let ops = resolution.ops.clone();
         let has_profile = resolution.profile_differs;
         let purpose = if resolution.is_repair() { Purpose::Repair } else { Purpose::Change };
@@ -220,7 +223,11 @@ impl<'a, 'c> Case<'a, 'c> {
             return Assessment { finding, ..self.unknown(Some(off), Wake::Nothing) };
         }
         let attempts = &self.history.trouble().attempts;
-        match self.view.gate(purpose, attempts) {
+        let gate = match purpose {
+            Purpose::Deletion(since) => self.objects.deletion_wait.gate(since, attempts, self.view),
+            _ => self.view.gate(purpose, attempts),
+        };
+        match gate {
             Ok(()) => Assessment {
                 finding,
                 need: Some((job, purpose)),
@@ -254,6 +261,11 @@ impl<'a, 'c> Case<'a, 'c> {
     fn done(&self, finding: Finding<'a>) -> Assessment<'a> {
         Assessment { finding, is_done: true, ..self.unknown(None, Wake::Nothing) }
     }
+}
+
+/// An empty list is also what a broken Fleet gives. It is believed once the collectors that we know of are found gone.
+pub(super) fn is_list_doubtful(view: &View<'_>, claims: &Claims) -> bool {
+    view.listing.was_empty() && claims.ids().next().is_some()
 }
 
 pub(super) fn unreadable_claims(why: &str) -> Setback {

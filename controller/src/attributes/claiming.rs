@@ -4,7 +4,7 @@ use fleet_shared::resources::OwnerKind;
 use jiff::Timestamp;
 
 use super::{
-    collector::{Assignment, CollectorObject},
+    collector::{Assignment, CollectorObject, UNKNOWN_VALUE},
     resolve::Resolution,
 };
 use crate::{
@@ -13,9 +13,6 @@ use crate::{
     interned::Text,
     settings::Options,
 };
-
-/// No value equals this one, so a claim whose write may not have landed cannot pass for drift.
-pub(super) const UNKNOWN_VALUE: &str = "\0";
 
 fn claim(ours: &Assignment, provisional: bool) -> Claim {
     let owner = if ours.kind == OwnerKind::Collector { Text::default() } else { ours.owner.clone() };

@@ -3,16 +3,22 @@
 use std::mem;
 
 use fleet_shared::{
-    resources::{AttributeOwner, CollectorSpec, CollectorStatus, DeletionPolicy, Disabling, OwnerKind},
+    resources::{
+        AttributeOwner, CollectorSpec, CollectorStatus, DeletionPolicy, Disabling, OwnerKind, keys::APPROVE_LOSS,
+    },
     watch::Key,
 };
 use internment::ArcIntern;
 
-use super::recorded::Recorded;
+use super::{holds::Judgement, recorded::Recorded};
 use crate::{
     cluster::{Document, Meta, Object},
+    controls::Approval,
     interned::{Attributes, Text},
 };
+
+/// No value equals this one, so a claim whose write may not have landed cannot pass for drift.
+pub(super) const UNKNOWN_VALUE: &str = "\0";
 
 /// One attribute, and the object that supplies it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -56,6 +62,8 @@ pub struct CollectorObject {
     /// False if the object does not have the shape of its kind. It then only keeps its ID from others.
     pub readable: bool,
     pub(super) recorded: Recorded,
+    pub(super) judgement: Judgement,
+    pub(super) approval: Option<Box<Approval>>,
     /// Takes the place of `owners` in an object that is kept for long.
     shared_owners: Option<ArcIntern<Vec<Assignment>>>,
 }
@@ -64,7 +72,10 @@ impl CollectorObject {
     /// Reads the object `key`.
     pub fn read(key: Key, document: &impl Document) -> Option<Self> {
         match Object::read(key.clone(), document) {
-            Ok(Object { meta, spec, status, .. }) => Some(Self::new(meta, &spec, &status)),
+            Ok(Object { meta, spec, status, annotations, .. }) => {
+                let approval = annotations.get(APPROVE_LOSS).and_then(|text| Approval::parse(text));
+                Some(Self { approval: approval.map(Box::new), ..Self::new(meta, &spec, &status) })
+            }
             Err(unreadable) => {
                 let id = unreadable.0["spec"]["id"].as_str()?.into();
                 let spec = CollectorSpec {
@@ -87,7 +98,14 @@ impl CollectorObject {
         let disabling = status.disabling.unwrap_or(if inherited { Disabling::Held } else { Disabling::Enforced });
         let mut owners: Box<[Assignment]> = status.attribute_owners.iter().map(Assignment::from).collect();
         owners.sort_by(|a, b| a.key.cmp(&b.key));
+        let recorded = Recorded::of(spec, status);
+        let own = owners.iter().filter(|ours| ours.kind == OwnerKind::Collector);
+        let written = own.map(|ours| (&*ours.key, &*ours.value));
+        let is_written = written.eq(spec.remote_attributes.iter().map(|(key, value)| (&**key, &**value)));
+        let is_accepted = is_written || recorded.accepted_generation == meta.generation;
         Self {
+            judgement: if is_accepted { Judgement::Accepted } else { Judgement::due() },
+            approval: None,
             meta,
             id: spec.id.as_str().into(),
             name: (!spec.name.is_empty()).then(|| spec.name.as_str().into()),
@@ -97,7 +115,7 @@ impl CollectorObject {
             deletion_policy: spec.deletion_policy,
             owners,
             readable: true,
-            recorded: Recorded::of(spec, status),
+            recorded,
             shared_owners: None,
         }
     }

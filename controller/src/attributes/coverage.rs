@@ -8,11 +8,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use fleet_shared::resources::OwnerKind;
 
 use super::{
-    assess::{Assessment, Case, View, unreadable_claims},
+    assess::{Assessment, Case, View, is_list_doubtful, unreadable_claims},
     collector::Assignment,
     collectors::{Collectors, Surroundings},
     history::Unmet,
-    layers::{Layers, Stage, Supplier},
+    layers::{Layers, Supplier},
     reach::{Reach, Survey, drifted, note_remote_keys, pending, skipped},
     resolve::{Offer, Resolution, Say, offers_for},
     selector::Subject,
@@ -50,7 +50,7 @@ impl Coverage {
         if !around.claims.is_open() {
             return Survey::Incomplete(around.claims.obstacle().map(unreadable_claims));
         }
-        let is_doubtful = listing.was_empty() && around.claims.ids().next().is_some();
+        let is_doubtful = is_list_doubtful(around.view, around.claims);
         let layers = around.objects.fleet_wide().filter(|_| collectors.is_reviewed(around) && !is_doubtful);
         let Some(layers) = layers else {
             return Survey::Incomplete(listing.error.as_ref().map(|error| Reason::ListFailed.failed(error)));
@@ -164,12 +164,12 @@ fn held_back(case: &Case<'_, '_>, resolution: &Resolution) -> Vec<(Supplier, Set
     let offers = offers_for(case.objects, Say::Silent, remote, &[]);
     for ours in resolution.assignments.iter().filter(|ours| resolution.held.contains(&ours.key)) {
         let wanted = offers.iter().find_map(|offer| match offer {
-            Offer::Value(wanted) if wanted.key == ours.key => Some(wanted),
+            Offer::Value(wanted) if wanted.key == ours.key && !layers.keeps(wanted.kind, &wanted.owner) => Some(wanted),
             _ => None,
         });
         let Some(wanted) = wanted.filter(|wanted| wanted.value != ours.value) else { continue };
-        let why = if layers.stage(ours.kind, &ours.owner) == Stage::Held {
-            format!("the deletion of {} is decided", ours.owner)
+        let why = if layers.keeps(ours.kind, &ours.owner) {
+            format!("the change of {} is decided", ours.owner)
         } else if (wanted.kind, &wanted.owner) == (ours.kind, &ours.owner) {
             "every sync that maps it has an answer".into()
         } else {

@@ -11,7 +11,8 @@ use fleet_shared::{
     conditions,
     matchers::Operator,
     resources::{
-        ExternalAttributeSyncSpec, ExternalAttributeSyncStatus, Join, Kind, OwnerKind, RemoteAttributePolicySpec,
+        ExternalAttributeSyncSpec, ExternalAttributeSyncStatus, InForce, Join, Kind, OwnerKind,
+        RemoteAttributePolicySpec,
     },
     watch::Key,
 };
@@ -26,13 +27,28 @@ use crate::{
 /// A policy or a sync, by its kind and its `namespace/name`.
 pub(crate) type Supplier = (OwnerKind, Text);
 
+/// The name that the claims of the object `key` have.
+pub(super) fn owner_name(key: &Key) -> Text {
+    key.to_string().as_str().into()
+}
+
+/// A supplier that asks for something else now.
+pub(super) struct Moved {
+    pub(super) kind: OwnerKind,
+    pub(super) key: Key,
+    /// Its selector before, if that was another. The layers have its present one.
+    pub(super) before: Option<Selector>,
+}
+
 /// Where a policy or a sync stands in its life. A namespaced one is always active.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
     /// It has yet to get its finalizer and its first status, and only keeps its keys from changing.
     New,
     Active,
-    /// It is deleted, but its keys have to stay for now.
+    /// It is deleted, but its keys have to stay for now, and newcomers get them too.
+    Doomed,
+    /// Its keys stay as they are, and it sets no more.
     Held,
     Withdrawing,
     /// It has been let go, and only others' finalizers keep it.
@@ -41,7 +57,11 @@ pub(crate) enum Stage {
 
 impl Stage {
     pub(super) fn has_a_say(self) -> bool {
-        matches!(self, Self::New | Self::Active)
+        matches!(self, Self::New | Self::Active | Self::Doomed)
+    }
+
+    pub(super) fn sets_keys(self) -> bool {
+        matches!(self, Self::Active | Self::Doomed)
     }
 }
 
@@ -64,7 +84,7 @@ impl Policy {
     /// Parses the policy `key`.
     pub fn new(key: &Key, spec: &RemoteAttributePolicySpec) -> Self {
         Self {
-            owner: key.to_string().as_str().into(),
+            owner: owner_name(key),
             priority: spec.priority,
             selector: Selector::of(key, &spec.selector),
             attributes: spec.attributes.iter().collect(),
@@ -137,7 +157,7 @@ impl Sync {
             .iter()
             .map(|owned| (owned.collector_id.as_str().into(), Record::of(owned.attributes.iter().collect())));
         Self {
-            owner: key.to_string().as_str().into(),
+            owner: owner_name(key),
             selector: Selector::of(key, &spec.selector),
             keys: spec.mapping.attribute_fields.keys().map(|key| key.as_str().into()).collect(),
             records: whole.then(|| Arc::new(records.collect())),
@@ -162,9 +182,14 @@ impl Sync {
         record_key(self.next_join.as_ref(), subject)
     }
 
+    /// Whether it has just this answer already.
+    pub(super) fn has_answer(&self, records: &Records) -> bool {
+        self.is_whole_answer && self.join == self.next_join && self.records.as_deref() == Some(records)
+    }
+
     /// Takes the whole answer of a fetch.
-    pub(crate) fn take_records(&mut self, records: Records) {
-        self.records = Some(Arc::new(records));
+    pub(crate) fn take_records(&mut self, records: Arc<Records>) {
+        self.records = Some(records);
         self.is_whole_answer = true;
         self.join.clone_from(&self.next_join);
     }
@@ -184,6 +209,10 @@ pub struct Layers {
     /// The policies and syncs that cannot be read.
     pub unreadable: BTreeSet<(Kind, Arc<str>)>,
     policies: BTreeMap<Arc<str>, Arc<Policy>>,
+    /// What the policies, and the selectors of the syncs, were made from.
+    versions: BTreeMap<(OwnerKind, Arc<str>), Arc<InForce>>,
+    /// Those whose version is not known.
+    unknown: BTreeSet<Supplier>,
     /// Those that are not active.
     stages: BTreeMap<Supplier, Stage>,
     index: OnceLock<Index>,
@@ -205,6 +234,59 @@ impl Layers {
         match policy {
             Some(policy) => self.policies.insert(Arc::clone(name), Arc::new(policy)),
             None => self.policies.remove(name),
+        }
+    }
+
+    /// The version of a policy or a sync that is in force.
+    pub(super) fn version(&self, kind: OwnerKind, name: &str) -> Option<&InForce> {
+        self.versions.get(&(kind, name.into())).map(Arc::as_ref)
+    }
+
+    /// Brings a version into force, or with `None` takes the supplier out. A sync keeps its records.
+    pub(super) fn set_version(&mut self, kind: OwnerKind, key: &Key, version: Option<&InForce>) {
+        let is_policy = matches!(kind, OwnerKind::RemoteAttributePolicy | OwnerKind::ClusterAttributePolicy);
+        let owner = owner_name(key);
+        self.unknown.remove(&(kind, owner.clone()));
+        let Some(version) = version else {
+            self.versions.remove(&(kind, Arc::clone(&key.name)));
+            match is_policy {
+                true => _ = self.set_policy(&key.name, None),
+                false => _ = self.syncs.remove(&key.name),
+            }
+            return;
+        };
+
+        self.versions.insert((kind, Arc::clone(&key.name)), Arc::new(version.clone()));
+        self.unknown.extend(version.selector.is_none().then(|| (kind, owner.clone())));
+        let selector = Selector::of(key, &version.selector.clone().unwrap_or_default());
+        let InForce { priority, overridable, .. } = *version;
+        if is_policy {
+            let attributes = version.attributes.iter().collect();
+            self.set_policy(&key.name, Some(Policy { owner, priority, selector, attributes, overridable }));
+        } else if let Some(sync) = self.syncs.get_mut(&key.name) {
+            sync.selector = selector;
+            sync.overridable = overridable;
+        }
+    }
+
+    /// Whether the keys that a supplier has won stay its own for now, with the values that they have.
+    pub(super) fn keeps(&self, kind: OwnerKind, owner: &Text) -> bool {
+        // A claim from a journal names no supplier, and may be any one's.
+        let is_unknown = match owner.is_empty() {
+            true => self.unknown.iter().any(|(unknown, _)| *unknown == kind),
+            false => !self.unknown.is_empty() && self.unknown.contains(&(kind, owner.clone())),
+        };
+        is_unknown || matches!(self.stage(kind, owner), Stage::Doomed | Stage::Held)
+    }
+
+    /// The keys that a policy sets, or a sync maps.
+    pub(super) fn keys(&self, kind: OwnerKind, name: &str) -> Vec<Text> {
+        match kind {
+            OwnerKind::RemoteAttributePolicy | OwnerKind::ClusterAttributePolicy => {
+                let attributes = self.policies.get(name).into_iter().flat_map(|policy| policy.attributes.iter());
+                attributes.map(|(key, _)| key.clone()).collect()
+            }
+            _ => self.syncs.get(name).map(|sync| sync.keys.clone()).unwrap_or_default(),
         }
     }
 

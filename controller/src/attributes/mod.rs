@@ -1,7 +1,7 @@
 //! Makes collectors' remote attributes match Collectors, and the policies and syncs of namespaces and of the cluster.
 //!
-//! `resolve` says what one collector should have, and `assess` whether that may happen now. `core` joins the three parts
-//! that keep track: `collectors`, `batches` and `suppliers`.
+//! `resolve` says what one collector should have, and `assess` whether that may happen now. `core` joins the parts
+//! that keep track: `collectors`, `batches`, `suppliers` and `holds`.
 
 mod account;
 mod answer_hold;
@@ -17,6 +17,7 @@ pub mod estate;
 mod halves;
 mod harvest;
 mod history;
+mod holds;
 pub mod layers;
 mod newcomers;
 pub mod objects;
@@ -40,8 +41,7 @@ mod syncs;
 mod task;
 mod usage;
 
-pub use performer::run;
-pub(crate) use performer::{Link, run_with};
+pub(crate) use performer::{Link, run};
 pub(crate) use {
     account::Account,
     batch::{Batch, Request},

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    mem,
     sync::Arc,
 };
 
@@ -12,7 +13,8 @@ use fleet_shared::{
 use jiff::Timestamp;
 
 use super::{
-    collector::CollectorObject,
+    collector::{Assignment, CollectorObject},
+    holds::{DeletionWait, Judgement},
     layers::{Layers, Stage},
 };
 use crate::interned::Text;
@@ -26,6 +28,7 @@ pub struct Objects {
     pub layers: HashMap<Arc<str>, Layers>,
     /// The kinds whose controller is off. What they once set stays.
     pub switched_off: Vec<Kind>,
+    pub(super) deletion_wait: DeletionWait,
 }
 
 impl Objects {
@@ -53,6 +56,23 @@ impl Objects {
             Some(layers) => Some(layers.stage(kind, name)),
             None => self.knows(kind, layers).then_some(Stage::Gone),
         }
+    }
+
+    /// Whether one of our keys stays as it is, because a change of its supplier waits. `collector` is its object.
+    pub(super) fn keeps(&self, ours: &Assignment, collector: Option<&CollectorObject>) -> bool {
+        let layers = match collector {
+            _ if ours.kind.is_fleet_wide() => self.fleet_wide(),
+            Some(collector) if ours.kind == OwnerKind::Collector => return !collector.judgement.is_accepted(),
+            Some(collector) => self.layers.get(&collector.meta.key.namespace),
+            None => None,
+        };
+        layers.is_some_and(|layers| layers.keeps(ours.kind, &ours.owner))
+    }
+
+    /// Gives the judgement that the Collector `key` had before.
+    pub(super) fn set_judgement(&mut self, key: &Key, judgement: Judgement) -> Judgement {
+        let Some(object) = self.collectors.get_mut(key) else { return judgement };
+        mem::replace(&mut object.judgement, judgement)
     }
 
     /// The Collectors of a namespace.

@@ -45,6 +45,12 @@ pub(crate) enum Say<'a> {
     Silent,
 }
 
+impl<'a> Say<'a> {
+    pub(super) fn object(self) -> Option<&'a CollectorObject> {
+        if let Self::Of(collector) = self { Some(collector) } else { None }
+    }
+}
+
 /// Collects the offers for one collector.
 struct Offers<'a> {
     list: Vec<Offer>,
@@ -74,7 +80,7 @@ impl Offers<'_> {
     fn sync(&mut self, sync: &Sync, kind: OwnerKind, stage: Stage) {
         match (sync.selector.selects(self.subject), &sync.records) {
             (Some(false), _) => {}
-            (Some(true), Some(_)) if stage == Stage::Active => match sync.look_up(self.subject) {
+            (Some(true), Some(_)) if stage.sets_keys() => match sync.look_up(self.subject) {
                 Lookup::Found(_, record) => self.values(&record.attributes, kind, &sync.owner),
                 Lookup::Missing if sync.is_whole_answer => {}
                 // Status may have lost the record, and only the source can tell. An ambiguous one sets nothing.
@@ -101,8 +107,8 @@ impl Offers<'_> {
         for (policy, is_certain) in selecting.filter(|(policy, _)| policy.overridable == overridable) {
             let held = policy.attributes.iter().map(|(key, _)| Offer::Hold(key.clone()));
             match layers.stage(kind, &policy.owner) {
-                Stage::Active if is_certain => self.values(&policy.attributes, kind, &policy.owner),
-                Stage::Active => {
+                Stage::Active | Stage::Doomed if is_certain => self.values(&policy.attributes, kind, &policy.owner),
+                Stage::Active | Stage::Doomed => {
                     self.hold_owned(|ours| ours.owner == policy.owner);
                     last_resort.extend(held);
                 }
@@ -125,7 +131,10 @@ impl Offers<'_> {
         if let Some(layers) = layers {
             self.syncs(layers, OwnerKind::ExternalAttributeSync, false);
         }
-        if !collector.attributes.is_empty() {
+        if !collector.judgement.is_accepted() {
+            self.hold_owned(|ours| ours.kind == OwnerKind::Collector);
+            self.list.extend(collector.attributes.iter().map(|(key, _)| Offer::Hold(key.clone())));
+        } else if !collector.attributes.is_empty() {
             let itself = Text::from(collector.meta.key.to_string().as_str());
             self.values(&collector.attributes, OwnerKind::Collector, &itself);
         }
@@ -158,7 +167,7 @@ pub(crate) fn offers_for(
     let layers = objects.fleet_wide();
     offers.hold_if_unknown(OwnerKind::ClusterAttributeSync, layers);
     offers.hold_if_unknown(OwnerKind::ClusterAttributePolicy, layers);
-    offers.hold_owned(|ours| layers.is_some_and(|layers| layers.stage(ours.kind, &ours.owner) == Stage::Held));
+    offers.hold_owned(|ours| ours.kind != OwnerKind::Collector && objects.keeps(ours, say.object()));
     offers.fleet_wide(false);
     match say {
         Say::Of(collector) => offers.namespaced(collector),

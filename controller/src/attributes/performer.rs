@@ -21,7 +21,7 @@ use super::{
 use crate::{
     claims,
     context::Context,
-    fleet::{Consent, Fleet, Readers, RemoteCollector, budget::Turn, snapshot::Snapshot},
+    fleet::{Consent, Fleet, Readers, RemoteCollector, RemotePipeline, budget::Turn, snapshot::Snapshot},
     reconcile::{Performer, drive},
     sources::{Fetched, Poller, Sources},
 };
@@ -30,21 +30,12 @@ use crate::{
 pub(crate) struct Link {
     pub(crate) readers: watch::Receiver<Readers>,
     pub(crate) consent: watch::Sender<Consent>,
+    /// It stays empty where the brake counts no losses and nothing else lists pipelines.
+    pub(crate) pipelines: Arc<Snapshot<RemotePipeline>>,
 }
 
 /// Reconciles Collectors, policies and syncs, as far as they are switched on, for as long as it is polled.
-pub async fn run(
-    context: Context,
-    snapshot: Arc<Snapshot<RemoteCollector>>,
-    on: ControllerSwitches,
-    sources: Sources,
-    policy_writers: usize,
-) {
-    let link = Link { readers: watch::Sender::default().subscribe(), consent: watch::Sender::default() };
-    run_with(context, snapshot, on, sources, policy_writers, link).await;
-}
-
-pub(crate) async fn run_with(
+pub(crate) async fn run(
     context: Context,
     snapshot: Arc<Snapshot<RemoteCollector>>,
     on: ControllerSwitches,
@@ -55,7 +46,10 @@ pub(crate) async fn run_with(
     let switched_off = Kind::WITH_ATTRIBUTES.into_iter().filter(|kind| !on.is_on(*kind)).collect();
     let (fetched, fetches) = mpsc::channel(1);
     let (found, latest) = mpsc::channel(1);
+    let mut pipeline_changes = link.pipelines.changes();
+    pipeline_changes.mark_changed();
     let worker = Worker {
+        pipeline_changes,
         link,
         found,
         latest,
@@ -83,6 +77,7 @@ struct Worker {
     found: mpsc::Sender<Done>,
     latest: mpsc::Receiver<Done>,
     link: Link,
+    pipeline_changes: watch::Receiver<()>,
 }
 
 impl Performer<Attributes> for Worker {
@@ -107,6 +102,7 @@ impl Performer<Attributes> for Worker {
                 let follow = || tokio::spawn(newcomers::follow(self.fleet.clone(), self.found.clone()));
                 self.follower = is_on.then(follow).map(AbortOnDropHandle::new);
             }
+            Task::ListPipelines => _ = self.link.pipelines.refresh(),
             Task::Consent(consent) => _ = self.link.consent.send_replace(consent),
         }
     }
@@ -118,6 +114,9 @@ impl Performer<Attributes> for Worker {
                 Some(latest) = self.latest.recv() => return Some(latest),
                 Ok(()) = self.link.readers.changed() => {
                     return Some(Done::Readers(self.link.readers.borrow_and_update().clone()));
+                }
+                Ok(()) = self.pipeline_changes.changed() => {
+                    return Some(Done::Pipelines(self.link.pipelines.subscribe().borrow().copy()));
                 }
                 Some(fetched) = self.fetches.recv() => {
                     if self.pollers.get(&fetched.key).is_some_and(|poller| poller.id == fetched.poller) {

@@ -5,13 +5,14 @@ use std::{collections::BTreeMap, sync::Arc};
 use fleet_shared::{
     attributes::objection,
     conditions::{self, Conditions, READY},
-    resources::{ClusterAttributePolicySpec, OwnerKind, RemoteAttributePolicyStatus},
+    resources::{ClusterAttributePolicySpec, InForce, OwnerKind, RemoteAttributePolicyStatus},
     text::counted,
     watch::Key,
 };
 use jiff::Timestamp;
 
 use super::{
+    holds::SupplierEdits,
     layers::{Layers, Policy, Stage},
     reach::{Reach, STATUS_CAP, Survey, TRUNCATED},
 };
@@ -54,21 +55,30 @@ impl Policies {
         has_changed
     }
 
-    /// The policy `key` as a layer.
-    pub(super) fn layer(&self, key: &Key) -> Option<Policy> {
-        let spec = &self.objects.get(key)?.spec;
-        Some(Policy { overridable: spec.terms.overridable, ..Policy::new(key, &spec.policy) })
-    }
-
     /// Works out the status of each policy of a namespace.
-    pub(super) fn take_survey(&mut self, namespace: &Arc<str>, layers: &Layers, survey: &mut Survey, now: Timestamp) {
+    pub(super) fn take_survey(
+        &mut self,
+        namespace: &Arc<str>,
+        layers: &Layers,
+        survey: &mut Survey,
+        edits: &SupplierEdits,
+        now: Timestamp,
+    ) {
         let first = Key { namespace: Arc::clone(namespace), name: "".into() };
         for (key, object) in self.objects.range(first..).take_while(|(key, _)| key.namespace == *namespace) {
             let is_active = |policy: &&Arc<Policy>| layers.stage(self.kind, &policy.owner) == Stage::Active;
             let Some(policy) = layers.policy(&key.name).filter(is_active) else { continue };
-            let next = match survey.take(self.kind, &policy.owner) {
-                Ok(reach) => Some(status(object, policy, reach, now)),
-                Err(setback) => setback.and_then(|setback| status_without_reach(object, setback, now)),
+            let next = match (edits.wait(self.kind, key), survey.take(self.kind, &policy.owner)) {
+                (Some(setback), reach) => {
+                    let in_force = layers.version(self.kind, &key.name).cloned();
+                    setback
+                        .or(reach.err().flatten())
+                        .map(|setback| status_without_reach(object, setback, in_force, now))
+                }
+                (None, Ok(reach)) => Some(status(object, policy, reach, now)),
+                // One that Fleet is known to have stays Ready while nobody's attributes are known.
+                (None, Err(_)) if conditions::is_ready(&object.status.conditions, object.meta.generation) => None,
+                (None, Err(setback)) => setback.map(|setback| status_without_reach(object, setback, None, now)),
             };
             match next.filter(|(status, _)| *status != object.status) {
                 Some(next) => self.unwritten.insert(key.clone(), next),
@@ -92,15 +102,11 @@ impl Policies {
 
 type Next = (RemoteAttributePolicyStatus, Option<Setback>);
 
-/// A policy that Fleet is known to have stays Ready while nobody's attributes are known.
-fn status_without_reach(object: &PolicyObject, setback: Setback, now: Timestamp) -> Option<Next> {
+fn status_without_reach(object: &PolicyObject, setback: Setback, in_force: Option<InForce>, now: Timestamp) -> Next {
     let stored = &object.status;
-    let generation = object.meta.generation;
-    if conditions::is_ready(&stored.conditions, generation) {
-        return None;
-    }
-    let conditions = summarise(Conditions::after(&stored.conditions, generation, now), Err(&setback)).build();
-    Some((RemoteAttributePolicyStatus { conditions, observed_generation: generation, ..stored.clone() }, Some(setback)))
+    let observed_generation = object.meta.generation;
+    let conditions = summarise(Conditions::after(&stored.conditions, observed_generation, now), Err(&setback)).build();
+    (RemoteAttributePolicyStatus { conditions, observed_generation, in_force, ..stored.clone() }, Some(setback))
 }
 
 /// What is wrong with the policy itself.
@@ -154,6 +160,7 @@ fn status(object: &PolicyObject, policy: &Policy, reach: Reach, now: Timestamp) 
         matched_collector_ids: reach.ids.iter().take(STATUS_CAP).map(ToString::to_string).collect(),
         matched_count: count as i32,
         observed_generation: object.meta.generation,
+        in_force: None,
         conditions: conditions.build(),
     };
     (status, setback)

@@ -18,6 +18,8 @@ pub(super) struct Recorded {
     pub(super) registered: bool,
     /// The generation for which nothing was left to write; 0 for none.
     pub(super) settled_generation: i64,
+    /// The generation whose attributes are known to have passed the brake; 0 for none.
+    pub(super) accepted_generation: i64,
     /// The generation whose name and switch Fleet is known to have had; 0 for none.
     pub(super) applied_generation: i64,
     pub(super) last_ping: Option<Timestamp>,
@@ -99,6 +101,7 @@ impl Recorded {
             in_conflict: reason == Reason::Conflict,
             registered: status.registered,
             settled_generation,
+            accepted_generation: if reason == Reason::NotRegistered { generation } else { settled_generation },
             applied_generation,
             last_ping: status.last_ping.as_ref().map(|time| time.0),
             created: mirror.created,

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use super::{
     assess::{Assessment, Case, Finding},
     collector::CollectorObject,
+    holds::setback_of_collector,
     resolve::Resolution,
     status::{SYNCED, Status},
 };
@@ -48,9 +49,13 @@ impl<'a> Due<'a> {
         };
 
         // Status is a copy of the claims, and the finalizer guards them, so neither may get ahead of them.
-        if !found.is_done || !case.claims.is_saved(case.id) {
+        let edit_waits = !is_deleted && !collector.judgement.is_accepted();
+        if edit_waits || !found.is_done || !case.claims.is_saved(case.id) {
             let unsaved = || Some(Setback::of_call(&case.claims.failure(case.id)?, is_deleted));
-            let Some(setback) = found.setback.clone().or_else(unsaved) else { return Self::Nothing };
+            let of_edit = setback_of_collector(collector).filter(|_| edit_waits);
+            let Some(setback) = of_edit.or_else(|| found.setback.clone()).or_else(unsaved) else {
+                return Self::Nothing;
+            };
             let registered = collector.recorded.registered || case.view.listing.items.contains_key(case.id);
             return Self::unless_stored(status(Some(setback), registered, None), Self::Nothing);
         }

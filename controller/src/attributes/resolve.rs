@@ -5,7 +5,7 @@ use fleet_shared::attributes::{MAX_PER_COLLECTOR, is_mark, objection};
 pub use super::offers::{Offer, offers};
 pub(crate) use super::offers::{Say, offers_for};
 use super::{
-    collector::{Assignment, CollectorObject},
+    collector::{Assignment, CollectorObject, UNKNOWN_VALUE},
     objects::Objects,
     orphans,
 };
@@ -89,6 +89,15 @@ pub(crate) fn resolve_from(
         let ours = owned.iter().find(|ours| ours.key == key);
         let is_going = matches!(say, Say::Leaving) && ours.is_some_and(|ours| !ours.kind.is_fleet_wide());
         let is_defended = ours.is_some_and(|ours| report_drift && ours.kind.is_fleet_wide());
+        // While a change waits, drift repair defends what we had written.
+        let is_kept = |ours: &&Assignment| *ours.value != *UNKNOWN_VALUE && objects.keeps(ours, say.object());
+        let offer = match (offer, ours.filter(|_| !report_drift).filter(is_kept)) {
+            (Offer::Hold(_), Some(kept)) => {
+                resolution.held.push(key.clone());
+                Offer::Value(kept.clone())
+            }
+            (offer, _) => offer,
+        };
         match (resolution.screen(offer, in_fleet), in_fleet) {
             (None, _) if is_going => continue,
             // Someone may have removed it, which has to stay known as drift.

@@ -17,7 +17,8 @@ use tokio::time::Instant;
 
 use super::{
     assess::{View, unreadable_claims},
-    layers::Stage,
+    holds::DeletionWait,
+    layers::{Stage, Supplier},
 };
 use crate::{
     claims::Claims,
@@ -25,7 +26,7 @@ use crate::{
     cluster::{Meta, Notice, Report, Reporter, Reports, Write},
     interned::Text,
     reason::Reason,
-    reconcile::{Attempts, Closed, Purpose},
+    reconcile::{Attempts, Purpose},
     setback::{Setback, summarise},
 };
 
@@ -36,6 +37,14 @@ pub(super) struct Life {
     pub(super) deletion_policy: Option<DeletionPolicy>,
     pub(super) observed_generation: i64,
     pub(super) conditions: Vec<Condition>,
+}
+
+/// A deletion that is to withdraw a supplier's keys from so many collectors.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct SupplierDeletion {
+    pub(super) supplier: Supplier,
+    pub(super) since: Timestamp,
+    pub(super) collectors: usize,
 }
 
 /// The objects of one kind.
@@ -54,16 +63,13 @@ impl Life {
         view.options.orphans(self.deletion_policy) || view.is_orphaned(since)
     }
 
-    fn gate(since: Timestamp, view: &View<'_>) -> Result<(), Closed> {
-        view.gate(Purpose::Deletion(since), &Attempts::default())
-    }
-
-    fn stage(&self, view: &View<'_>) -> Stage {
+    fn stage(&self, wait: &DeletionWait, view: &View<'_>) -> Stage {
         match self.meta.deleted {
             Some(_) if !self.is_held() => Stage::Gone,
             _ if self.observed_generation <= 0 => Stage::New,
             None => Stage::Active,
-            Some(since) if self.is_orphaned(since, view) || Self::gate(since, view).is_err() => Stage::Held,
+            Some(since) if self.is_orphaned(since, view) => Stage::Held,
+            Some(since) if wait.gate(since, &Attempts::default(), view).is_err() => Stage::Doomed,
             Some(_) => Stage::Withdrawing,
         }
     }
@@ -73,7 +79,12 @@ impl Life {
         let generation = self.meta.generation;
         let conditions = summarise(Conditions::after(&self.conditions, generation, now), Err(setback)).build();
         if conditions != self.conditions {
-            let write = Write::StatusFields(json!({"conditions": conditions, "observedGeneration": generation}));
+            let mut fields = json!({"conditions": conditions, "observedGeneration": generation});
+            // A first status must not pass for the brake's consent.
+            if self.observed_generation <= 0 {
+                fields["inForce"] = json!({});
+            }
+            let write = Write::StatusFields(fields);
             let notices = Vec::from_iter(Notice::of(setback));
             reporter.report(&self.meta, Report { write, outcome: Err(setback), notices }, reports);
         }
@@ -90,6 +101,7 @@ pub(super) struct Circumstances<'a> {
     pub(super) claims: &'a Claims,
     /// Whether every collector has been looked at since the stages last changed.
     pub(super) is_reviewed: bool,
+    pub(super) deletion_wait: &'a DeletionWait,
     pub(super) view: &'a View<'a>,
 }
 
@@ -106,18 +118,25 @@ impl Lives {
         };
     }
 
-    pub(super) fn stages<'a>(&'a self, view: &'a View<'_>) -> impl Iterator<Item = (OwnerKind, Text, Stage)> {
-        self.all.iter().map(|(name, life)| (self.kind, name.clone(), life.stage(view)))
+    pub(super) fn stages<'a>(
+        &'a self,
+        wait: &'a DeletionWait,
+        view: &'a View<'_>,
+    ) -> impl Iterator<Item = (OwnerKind, Text, Stage)> {
+        self.all.iter().map(|(name, life)| (self.kind, name.clone(), life.stage(wait, view)))
     }
 
     /// Since when each that is to be withdrawn has been, and from how many collectors.
-    pub(super) fn deletions(&self, claims: &Claims, view: &View<'_>) -> Vec<(Timestamp, usize)> {
+    pub(super) fn deletions(&self, claims: &Claims, view: &View<'_>) -> Vec<SupplierDeletion> {
         let mut deletions = Vec::new();
         for (name, life) in &self.all {
             let withdraws =
                 life.is_held() && life.observed_generation > 0 && !view.options.orphans(life.deletion_policy);
-            deletions
-                .extend(life.meta.deleted.filter(|_| withdraws).map(|since| (since, claims.count(self.kind, name))));
+            deletions.extend(life.meta.deleted.filter(|_| withdraws).map(|since| SupplierDeletion {
+                supplier: (self.kind, name.clone()),
+                since,
+                collectors: claims.count(self.kind, name),
+            }));
         }
         deletions
     }
@@ -125,13 +144,13 @@ impl Lives {
     /// When a stage changes by itself.
     pub(super) fn wake_at(&self, view: &View<'_>) -> Option<Instant> {
         let deleted = self.all.values().filter_map(|life| life.meta.deleted);
-        earliest(deleted.map(|since| Life::gate(since, view).err()?.until))
+        earliest(deleted.map(|since| view.gate(Purpose::Deletion(since), &Attempts::default()).err()?.until))
     }
 
     /// Writes finalizers, and the statuses of those that are not active. `hindrance` says why one's keys are stuck.
     pub(super) fn report(
         &self,
-        Circumstances { claims, is_reviewed, view }: &Circumstances<'_>,
+        Circumstances { claims, is_reviewed, deletion_wait, view }: &Circumstances<'_>,
         hindrance: impl Fn(&Text) -> Option<Setback>,
         reporter: &mut Reporter,
         reports: &mut Reports,
@@ -140,7 +159,7 @@ impl Lives {
         for (name, life) in &self.all {
             let count = claims.count(self.kind, name);
             let has_no_claim = *is_reviewed && claims.is_open() && claims.are_all_saved() && count == 0;
-            match (life.stage(view), life.meta.deleted) {
+            match (life.stage(deletion_wait, view), life.meta.deleted) {
                 (Stage::Gone, _) => {}
                 (Stage::New, Some(_)) => life.release(Vec::new(), reporter, reports),
                 (_, Some(since)) if life.is_orphaned(since, view) => {
@@ -149,7 +168,7 @@ impl Lives {
                 }
                 (_, Some(_)) if has_no_claim => life.release(Vec::new(), reporter, reports),
                 (_, Some(since)) => {
-                    let setback = match Life::gate(since, view) {
+                    let setback = match deletion_wait.gate(since, &Attempts::default(), view) {
                         Err(closed) => closed.setback,
                         Ok(()) => Some(withdrawal(hindrance(name), claims, view)),
                     };

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, mem, sync::Arc};
 
 use fleet_shared::{
-    resources::{Kind, OwnerKind},
+    resources::{InForce, Kind, OwnerKind, RemoteAttributePolicySpec},
     watch::{Key, Stored},
 };
 use jiff::Timestamp;
@@ -12,27 +12,19 @@ use tokio::time::Instant;
 use super::{
     assess::View,
     coverage::Coverage,
-    layers::Stage,
+    holds::{Asked, Change, Counter, Inputs, SupplierEdits},
+    layers::{Layers, Moved, Stage},
     objects::Objects,
     policies::{Policies, PolicyObject},
     reach::Survey,
-    selector::Selector,
-    stage::{Circumstances, Life, Lives},
+    stage::{Circumstances, Life, Lives, SupplierDeletion},
     syncs::{SyncObject, Syncs},
     task::Effects,
 };
 use crate::{
-    claims::Claims, clock::earliest, cluster::Reporter, interned::Text, metrics::Count, reason::Reason,
-    sources::Fetched,
+    claims::Claims, clock::earliest, cluster::Reporter, controls::HeldChange, interned::Text, metrics::Count,
+    reason::Reason, sources::Fetched,
 };
-
-/// A supplier that asks for something else now.
-pub(super) struct Moved {
-    pub(super) kind: OwnerKind,
-    pub(super) key: Key,
-    /// Its selector before, if that was another. The layers have its present one.
-    pub(super) before: Option<Selector>,
-}
 
 /// The two kinds of one scope.
 struct Scope {
@@ -81,7 +73,8 @@ impl Suppliers {
         kind: Kind,
         key: &Key,
         stored: Option<&Stored>,
-        objects: &mut Objects,
+        layers: &mut Layers,
+        edits: &mut SupplierEdits,
         effects: &mut Effects,
     ) -> (bool, Option<Moved>) {
         let owner_kind = match kind {
@@ -90,27 +83,43 @@ impl Suppliers {
             Kind::ClusterAttributeSync => OwnerKind::ClusterAttributeSync,
             _ => OwnerKind::ExternalAttributeSync,
         };
-        let before = objects.layers_mut(key).selector(owner_kind, &key.name).cloned();
-        let (is_readable, has_moved) = match kind {
-            Kind::RemoteAttributePolicy | Kind::ClusterAttributePolicy => self.take_policy(key, stored, objects),
-            _ => self.take_sync(key, stored, objects, effects),
+        let before = layers.selector(owner_kind, &key.name).cloned();
+        let is_policy = matches!(kind, Kind::RemoteAttributePolicy | Kind::ClusterAttributePolicy);
+        let (asked, is_edited) = match is_policy {
+            true => self.take_policy(key, stored),
+            false => self.take_sync(key, stored, layers, effects),
         };
-        let layers = objects.layers_mut(key);
+        let is_readable = asked.is_some() || stored.is_none();
+        // An edit of a policy moves nothing until it comes into force, but a sync's source and mapping do not wait.
+        let mut has_moved = before.is_none() || (is_edited && !is_policy);
+        match asked {
+            Some(asked) => {
+                let in_force = edits.handle_object(owner_kind, asked, layers);
+                if has_moved {
+                    layers.set_version(owner_kind, key, Some(&in_force));
+                }
+            }
+            None if is_readable && !kind.is_fleet_wide() && before.is_some() => edits.handle_deletion(owner_kind, key),
+            None => {
+                edits.forget(owner_kind, key);
+                layers.set_version(owner_kind, key, None);
+                has_moved = true;
+            }
+        }
         // A new one is to do nothing until its stage has been worked out.
         if kind.is_fleet_wide() && (before.is_none() || layers.selector(owner_kind, &key.name).is_none()) {
             let stage = if stored.is_some() && is_readable { Stage::Held } else { Stage::Active };
             layers.set_stage((owner_kind, Text::from(&*key.name)), stage);
         }
-        if has_moved {
+        if is_edited {
             effects.reports.count(Count::Changed(kind));
         }
         (is_readable, has_moved.then(|| Moved { kind: owner_kind, key: key.clone(), before }))
     }
 
-    fn take_policy(&mut self, key: &Key, stored: Option<&Stored>, objects: &mut Objects) -> (bool, bool) {
-        let read = stored.map(|stored| PolicyObject::read(key.clone(), stored)).transpose();
-        let is_readable = read.is_ok();
-        let object = read.ok().flatten();
+    /// Gives what it asks for if it can be read, and whether that is something else now.
+    fn take_policy(&mut self, key: &Key, stored: Option<&Stored>) -> (Option<Asked>, bool) {
+        let object = stored.and_then(|stored| PolicyObject::read(key.clone(), stored).ok());
         if key.namespace.is_empty() {
             let life = |PolicyObject { meta, spec, status, .. }| Life {
                 meta,
@@ -120,24 +129,23 @@ impl Suppliers {
             };
             self.policy_lives.take(key, object.clone().map(life));
         }
-        let policies = &mut self.scope(&key.namespace).policies;
-        let has_moved = policies.take(key, object);
-        if has_moved {
-            objects.layers_mut(key).set_policy(&key.name, policies.layer(key));
-        }
-        (is_readable, has_moved)
+        let asked = object.as_ref().map(|object| {
+            let RemoteAttributePolicySpec { selector, attributes, priority } = object.spec.policy.clone();
+            let version =
+                InForce { selector: Some(selector), attributes, priority, overridable: object.spec.terms.overridable };
+            Asked::of(object, version, object.status.observed_generation, object.status.in_force.clone())
+        });
+        (asked, self.scope(&key.namespace).policies.take(key, object))
     }
 
     fn take_sync(
         &mut self,
         key: &Key,
         stored: Option<&Stored>,
-        objects: &mut Objects,
+        layers: &mut Layers,
         effects: &mut Effects,
-    ) -> (bool, bool) {
-        let read = stored.map(|stored| SyncObject::read(key.clone(), stored)).transpose();
-        let is_readable = read.is_ok();
-        let object = read.ok().flatten();
+    ) -> (Option<Asked>, bool) {
+        let object = stored.and_then(|stored| SyncObject::read(key.clone(), stored).ok());
         if key.namespace.is_empty() {
             let life = |SyncObject { meta, spec, status, .. }| Life {
                 meta,
@@ -147,52 +155,55 @@ impl Suppliers {
             };
             self.sync_lives.take(key, object.clone().map(life));
         }
-        let has_moved = self.scope(&key.namespace).syncs.take(key, object, objects.layers_mut(key), effects);
-        if has_moved {
+        let asked = object.as_ref().map(|object| {
+            let selector = Some(object.spec.sync.selector.clone());
+            let version = InForce { selector, overridable: object.spec.terms.overridable, ..InForce::default() };
+            Asked::of(object, version, object.status.observed_generation, object.status.in_force.clone())
+        });
+        let is_edited = self.scope(&key.namespace).syncs.take(key, object, layers, effects);
+        if is_edited {
             self.waiting.remove(key);
         }
-        (is_readable, has_moved)
+        (asked, is_edited)
     }
 
     pub(super) fn take_fetch(&mut self, fetched: Fetched) {
         self.waiting.insert(fetched.key.clone(), fetched);
     }
 
-    /// Takes in the fetches that can be judged. Until the collectors `are_known`, those are the ones that have failed.
+    /// Takes in the fetches that can be judged. Until their losses can be counted, those are the ones that have failed.
     pub(super) fn judge_fetches(
         &mut self,
-        are_known: bool,
         objects: &mut Objects,
-        claims: &Claims,
+        counter: &mut Counter,
+        inputs: &Inputs<'_>,
         effects: &mut Effects,
-        view: &View<'_>,
     ) -> Vec<(Key, Option<Moved>)> {
         let mut judged = Vec::new();
         for (key, fetched) in mem::take(&mut self.waiting) {
-            if !are_known && fetched.harvest.is_ok() {
-                self.waiting.insert(key, fetched);
-                continue;
-            }
             let kind = if key.namespace.is_empty() {
                 OwnerKind::ClusterAttributeSync
             } else {
                 OwnerKind::ExternalAttributeSync
             };
-            let records = self.scope(&key.namespace).syncs.take_fetch(fetched, objects, claims, effects, view);
+            let any_answer = Change::Answer(kind, &key, &Arc::default());
+            if fetched.harvest.is_ok() && (!inputs.can_see || counter.check(any_answer, objects, inputs).is_err()) {
+                self.waiting.insert(key, fetched);
+                continue;
+            }
+            let records = self.scope(&key.namespace).syncs.take_fetch(fetched, objects, counter, inputs, effects);
             let mut moved = None;
             if let (Some(records), Some(sync)) = (records, objects.layers_mut(&key).syncs.get_mut(&key.name)) {
-                let is_same =
-                    sync.is_whole_answer && sync.join == sync.next_join && sync.records.as_deref() == Some(&records);
+                moved = (!sync.has_answer(&records)).then(|| Moved { kind, key: key.clone(), before: None });
                 sync.take_records(records);
-                moved = (!is_same).then(|| Moved { kind, key: key.clone(), before: None });
             }
             judged.push((key, moved));
         }
         judged
     }
 
-    pub(super) fn held_answers(&self) -> usize {
-        self.namespaced.syncs.held_answers() + self.fleet_wide.syncs.held_answers()
+    pub(super) fn held_answers(&self) -> Vec<HeldChange> {
+        self.namespaced.syncs.held_answers().chain(self.fleet_wide.syncs.held_answers()).cloned().collect()
     }
 
     /// Asks the sources again whose held answers have been approved.
@@ -208,7 +219,8 @@ impl Suppliers {
     /// Brings the stages in the layers up to date.
     pub(super) fn follow_stages(&self, objects: &mut Objects, view: &View<'_>) -> Vec<Moved> {
         let mut moved = Vec::new();
-        for (kind, name, stage) in self.policy_lives.stages(view).chain(self.sync_lives.stages(view)) {
+        let wait = &objects.deletion_wait;
+        for (kind, name, stage) in self.policy_lives.stages(wait, view).chain(self.sync_lives.stages(wait, view)) {
             let Some(layers) = objects.layers.get_mut("").filter(|layers| layers.stage(kind, &name) != stage) else {
                 continue;
             };
@@ -219,7 +231,7 @@ impl Suppliers {
     }
 
     /// Since when each cluster-scoped supplier has been on its way out, and from how many collectors.
-    pub(super) fn deletions(&self, claims: &Claims, view: &View<'_>) -> Vec<(Timestamp, usize)> {
+    pub(super) fn deletions(&self, claims: &Claims, view: &View<'_>) -> Vec<SupplierDeletion> {
         [self.policy_lives.deletions(claims, view), self.sync_lives.deletions(claims, view)].concat()
     }
 
@@ -228,13 +240,14 @@ impl Suppliers {
         namespace: &Arc<str>,
         mut survey: Survey,
         objects: &Objects,
+        edits: &SupplierEdits,
         effects: &mut Effects,
         now: Timestamp,
     ) {
         let Some(layers) = objects.layers.get(namespace) else { return };
         let scope = self.scope(namespace);
-        scope.policies.take_survey(namespace, layers, &mut survey, now);
-        scope.syncs.take_survey(namespace, layers, &mut survey, effects, now);
+        scope.policies.take_survey(namespace, layers, &mut survey, edits, now);
+        scope.syncs.take_survey(namespace, layers, &mut survey, edits, effects, now);
     }
 
     /// Writes finalizers and statuses, as far as there is room.

@@ -1,10 +1,10 @@
 //! Keeps the syncs of one kind: when each fetches, how that has gone, and their statuses.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, mem, sync::Arc};
 
 use fleet_shared::{
     conditions::{self, stored_time},
-    resources::{ClusterAttributeSyncSpec, ExternalAttributeSyncStatus, OwnerKind},
+    resources::{ClusterAttributeSyncSpec, ExternalAttributeSyncStatus, InForce, OwnerKind},
     schedule::Schedule,
     watch::Key,
 };
@@ -14,6 +14,7 @@ use super::{
     answer_hold::AnswerHold,
     assess::View,
     harvest::Before,
+    holds::{Change, Counter, Inputs, SupplierEdits},
     layers::{Layers, Stage, Sync},
     objects::Objects,
     reach::{Reach, Survey},
@@ -21,8 +22,8 @@ use super::{
     task::{Effects, Task},
 };
 use crate::{
-    claims::Claims,
     cluster::{Object, Report, Reporter, Write},
+    controls::HeldChange,
     metrics::Count,
     reason::Reason,
     setback::Setback,
@@ -62,8 +63,8 @@ impl Syncs {
         self.all.values().all(|tracked| tracked.outcome.is_some())
     }
 
-    pub(super) fn held_answers(&self) -> usize {
-        self.all.values().filter(|tracked| tracked.hold.is_holding()).count()
+    pub(super) fn held_answers(&self) -> impl Iterator<Item = &HeldChange> {
+        self.all.values().filter_map(|tracked| tracked.hold.held.as_ref())
     }
 
     pub(super) fn fetch_approved(&mut self, effects: &mut Effects, view: &View<'_>) {
@@ -93,7 +94,6 @@ impl Syncs {
         self.reporter.echoed(key);
         let before = self.all.remove(key);
         let Some(object) = object else {
-            layers.syncs.remove(&key.name);
             effects.tasks.push(Task::StopPolling(key.clone()));
             effects.reports.count(Count::SyncReach(key.clone(), None));
             return true;
@@ -115,7 +115,8 @@ impl Syncs {
             fetched = before.fetched;
             share = before.share;
             hold = before.hold;
-            hold.reset();
+            // The source is asked anew, which may end the hold.
+            hold.held = None;
         }
 
         let mut tracked =
@@ -133,13 +134,14 @@ impl Syncs {
     pub(super) fn take_fetch(
         &mut self,
         Fetched { key, at, scheduled, secret_version, harvest, .. }: Fetched,
-        objects: &Objects,
-        claims: &Claims,
+        objects: &mut Objects,
+        counter: &mut Counter,
+        inputs: &Inputs<'_>,
         effects: &mut Effects,
-        view: &View<'_>,
-    ) -> Option<Records> {
+    ) -> Option<Arc<Records>> {
+        let Inputs { claims, view, .. } = *inputs;
         let Tracked { object, fetched: status, outcome, is_spreading, share, hold, .. } = self.all.get_mut(&key)?;
-        let sync = objects.layers.get(&key.namespace)?.syncs.get(&key.name)?;
+        let sync = &objects.layers.get(&key.namespace)?.syncs.get(&key.name)?.clone();
         let guarded = harvest.map_err(|why| Reason::SourceFailed.failed(why)).and_then(|mut harvest| {
             status.records_seen = harvest.seen as i32;
             status.clear_text = harvest.clear_text;
@@ -150,9 +152,18 @@ impl Syncs {
             let mapping = &object.spec.sync.mapping;
             let before = Before { key: &key, sync, status, mapping, allows_empty, objects, claims, view };
             before.guard(&mut harvest)?;
-            let losses = before.losses(&harvest, &hold.recent);
-            hold.handle_answer(losses, (&object.meta, status), view)?;
-            Ok(harvest)
+            let of_keys = before.losses(&harvest, &hold.recent);
+            let records = Arc::new(mem::take(&mut harvest.records));
+            if !sync.has_answer(&records) {
+                let of_pipelines = counter.count(Change::Answer(self.kind, &key, &records), objects, inputs);
+                // The fetch has waited until it could be counted.
+                let of_pipelines = of_pipelines.unwrap_or_default();
+                let is_approved =
+                    hold.handle_answer(of_keys, &of_pipelines, (self.kind.kind(), &object.meta, status), view)?;
+                counter.accept(of_pipelines, is_approved, view);
+            }
+            hold.held = None;
+            Ok((harvest, records))
         });
         if scheduled || guarded.is_err() {
             status.last_sync_time = Some(stored_time(at));
@@ -160,7 +171,7 @@ impl Syncs {
         status.secret_version = secret_version;
         *outcome = Some(guarded.as_ref().map(drop).map_err(Setback::clone));
 
-        let harvest = guarded.ok()?;
+        let (harvest, records) = guarded.ok()?;
         *is_spreading = true;
         *share = harvest.share;
         effects.reports.count(Count::Replaced(self.kind.kind(), status.last_success_time.as_ref().map(|time| time.0)));
@@ -168,7 +179,7 @@ impl Syncs {
         status.skipped_values = harvest.skipped.len() as i32;
         status.first_skipped =
             harvest.skipped.first().map(|(id, key, why)| format!("{key} of {id}: {why}")).unwrap_or_default();
-        Some(harvest.records)
+        Some(records)
     }
 
     /// Works out and writes the status of each sync of a namespace.
@@ -177,6 +188,7 @@ impl Syncs {
         namespace: &Arc<str>,
         layers: &Layers,
         survey: &mut Survey,
+        edits: &SupplierEdits,
         effects: &mut Effects,
         now: Timestamp,
     ) {
@@ -186,7 +198,14 @@ impl Syncs {
             let key = Key { namespace: Arc::clone(namespace), name: Arc::clone(name) };
             if let Some(tracked) = self.all.get_mut(&key) {
                 let reach = survey.take(self.kind, &sync.owner);
-                tracked.report(sync, reach, &mut self.reporter, effects, now);
+                match edits.wait(self.kind, &key) {
+                    None => tracked.report(sync, reach, &mut self.reporter, effects, now),
+                    Some(None) => {}
+                    Some(Some(setback)) => {
+                        let in_force = layers.version(self.kind, name).cloned();
+                        tracked.write_status(sync, (Err(&setback), in_force), &mut self.reporter, effects, now);
+                    }
+                }
             }
         }
     }
@@ -255,8 +274,23 @@ impl Tracked {
             self.follow_lacking(sync, reach, effects);
         }
 
+        let blind_spot = reach.as_ref().ok().and_then(Reach::blind_spot);
+        let outcome = setback.as_ref().map_or(Ok(blind_spot.as_deref()), Err);
+        self.write_status(sync, (outcome, None), reporter, effects, now);
+    }
+
+    /// A success may come with the reason for which the selector never matches.
+    fn write_status(
+        &self,
+        sync: &Sync,
+        (outcome, in_force): (Result<Option<&str>, &Setback>, Option<InForce>),
+        reporter: &mut Reporter,
+        effects: &mut Effects,
+        now: Timestamp,
+    ) {
         let SyncObject { meta, status: stored, .. } = &self.object;
-        let mut status = self.fetched.clone();
+        let is_fleet_wide = meta.key.namespace.is_empty();
+        let mut status = ExternalAttributeSyncStatus { in_force, ..self.fetched.clone() };
         status.observed_generation = meta.generation;
         status.last_handled_reconcile_at = meta.request.to_string();
         let is_truncated = match sync.records {
@@ -264,12 +298,10 @@ impl Tracked {
             None => Sync::is_truncated(stored),
         };
         let is_truncated = (!is_fleet_wide).then_some(is_truncated);
-        let blind_spot = reach.as_ref().ok().and_then(Reach::blind_spot);
-        let outcome = setback.as_ref().map_or(Ok(blind_spot.as_deref()), Err);
         status.conditions = sync_status::conditions(&status, &stored.conditions, outcome, is_truncated, now);
         let Some(write) = Write::status_if_changed(stored, &status) else { return };
-        let outcome = setback.as_ref().map_or(Ok(Reason::Synced), Err);
-        let notices = Vec::from_iter(sync_status::notice(&status, stored, setback.as_ref()));
+        let notices = Vec::from_iter(sync_status::notice(&status, stored, outcome.err()));
+        let outcome = outcome.map(|_| Reason::Synced);
         reporter.report(meta, Report { write, outcome, notices }, &mut effects.reports);
     }
 }

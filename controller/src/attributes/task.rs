@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use super::batch::{Answer, Batch};
 use crate::{
     claims::{Errand, Outcome},
-    fleet::{Consent, Readers, RemoteCollector, budget::Turn},
+    fleet::{Consent, Readers, RemoteCollector, budget::Turn, snapshot::PipelineList},
     reconcile,
     sources::{Fetched, Resume},
 };
@@ -28,6 +28,8 @@ pub(crate) enum Task {
     StopPolling(Key),
     /// Whether to look for newcomers between lists.
     FollowNewcomers(bool),
+    /// Have the pipelines listed again.
+    ListPipelines,
     /// Tell the Pipelines' core.
     Consent(Consent),
 }
@@ -39,4 +41,6 @@ pub(crate) enum Done {
     /// The collectors that have changed last, and when they were asked for.
     Latest(Instant, Vec<RemoteCollector>),
     Readers(Readers),
+    /// It comes unasked, whenever they may have changed.
+    Pipelines(PipelineList),
 }

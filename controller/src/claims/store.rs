@@ -154,9 +154,19 @@ impl Claims {
         self.unsaved.is_empty() && self.saving.is_empty()
     }
 
-    /// On how many collectors a cluster-scoped supplier has claims.
+    /// On how many collectors a policy or a sync has claims.
     pub(crate) fn count(&self, kind: OwnerKind, name: &Text) -> usize {
         self.reach.of(kind, name)
+    }
+
+    /// The keys that a policy or a sync has claimed on any collector.
+    pub(crate) fn keys_of<'a>(&'a self, kind: OwnerKind, name: &Text) -> impl Iterator<Item = &'a Text> + use<'a> {
+        self.reach.keys_of(kind, name)
+    }
+
+    /// The policies and syncs that have any claim.
+    pub(crate) fn suppliers(&self) -> impl Iterator<Item = &(OwnerKind, Text)> {
+        self.reach.suppliers()
     }
 
     /// Why this collector's claims cannot be saved, if the last try has failed.

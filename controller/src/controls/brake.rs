@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use clap::Args;
-use fleet_shared::{resources::Kind, text::counted};
+use fleet_shared::resources::Kind;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -17,8 +17,6 @@ use crate::{reason::Reason, setback::Setback};
 const QUIET: Duration = Duration::from_secs(1);
 /// How long after the start deletions wait for another kind to be counted. That kind may never be readable.
 const COUNTING: Duration = Duration::from_secs(60);
-
-const ANSWERS_NOTE: &str = "a sync's answer is held; its status has the command that approves it";
 
 /// How many deletions at once make a wave, and how large a loss is held.
 #[derive(Args, Clone, Copy, Debug)]
@@ -60,7 +58,7 @@ pub enum Clearance {
     Held(Setback),
 }
 
-/// What the undecided deletions of Pipelines would take from collectors.
+/// What the undecided deletions of one kind would take from collectors.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Harm {
     #[default]
@@ -68,12 +66,12 @@ pub(crate) enum Harm {
     /// It may be large. With an error, the collectors cannot be listed.
     Uncounted(Option<String>),
     /// The deletions that began up to `until` are a wave, however few they are.
-    Large { until: Timestamp, collectors: usize },
+    Large { until: Timestamp, takings: String },
 }
 
 #[derive(Debug)]
 pub(super) struct Brake {
-    harm: Harm,
+    harms: BTreeMap<Kind, Harm>,
     pub(super) limits: BrakeFlags,
     instructions: String,
     pub(super) wave: Option<Wave>,
@@ -94,7 +92,7 @@ impl Brake {
         );
         let pending = kinds.into_iter().map(|kind| (kind, None)).collect();
         Self {
-            harm: Harm::Small,
+            harms: BTreeMap::new(),
             limits,
             instructions,
             wave: None,
@@ -109,14 +107,23 @@ impl Brake {
         self.limits.max_pipeline_deletions > 0 || self.limits.max_collector_deletions > 0 || self.limits.loss.is_on()
     }
 
+    /// What the deletions would take on which nobody has decided, if that is too much.
+    fn large_harms(&self) -> impl Iterator<Item = &str> {
+        self.harms.values().filter_map(|harm| match harm {
+            Harm::Large { until, takings } if self.choice_for(*until).is_none() => Some(takings.as_str()),
+            _ => None,
+        })
+    }
+
+    pub(super) fn cause(&self) -> String {
+        match self.large_harms().collect::<Vec<_>>().join("; ") {
+            takings if takings.is_empty() => "many objects are being deleted at once".into(),
+            takings => format!("these deletions would take {takings}"),
+        }
+    }
+
     fn note(&self) -> String {
-        let cause = match self.harm {
-            Harm::Large { collectors, .. } => {
-                format!("these deletions would take pipelines from {}", counted(collectors, "collector"))
-            }
-            _ => "many objects are being deleted at once".into(),
-        };
-        format!("{cause}, so {}", self.instructions)
+        format!("{}, so {}", self.cause(), self.instructions)
     }
 
     pub(super) fn choice_for(&self, since: Timestamp) -> Option<Choice> {
@@ -129,7 +136,7 @@ impl Brake {
     }
 
     /// When the last deletion began that waits for a person.
-    fn held_until(&self) -> Option<Timestamp> {
+    pub(super) fn held_until(&self) -> Option<Timestamp> {
         let pending = self.pending.values().flatten().flatten().copied();
         pending.filter(|since| self.choice_for(*since).is_none()).max().filter(|_| self.is_holding())
     }
@@ -157,7 +164,7 @@ impl Brake {
 
     fn recount(&mut self) {
         let is_over_limit = |kind, limit| limit > 0 && self.undecided(kind) > limit;
-        let is_harmful = matches!(self.harm, Harm::Large { until, .. } if self.choice_for(until).is_none());
+        let is_harmful = self.large_harms().next().is_some();
         self.is_tripped = is_harmful
             || is_over_limit(Kind::Pipeline, self.limits.max_pipeline_deletions)
             || is_over_limit(Kind::Collector, self.limits.max_collector_deletions);
@@ -168,8 +175,8 @@ impl Brake {
         self.recount();
     }
 
-    pub(super) fn set_harm(&mut self, harm: Harm) {
-        self.harm = harm;
+    pub(super) fn set_harm(&mut self, kind: Kind, harm: Harm) {
+        self.harms.insert(kind, harm);
         self.recount();
     }
 
@@ -213,13 +220,12 @@ impl Brake {
         if let Some(until) = self.settling_until(now) {
             return (Clearance::Settling, Some(until));
         }
-        match &self.harm {
-            Harm::Uncounted(None) => return (Clearance::Settling, None),
-            Harm::Uncounted(Some(error)) => {
-                let why = format!("deletions wait until the collectors that they affect can be counted: {error}");
-                return (Clearance::Held(Setback::deletion_failed(&why)), None);
+        for harm in self.harms.values() {
+            match harm {
+                Harm::Uncounted(None) => return (Clearance::Settling, None),
+                Harm::Uncounted(Some(error)) => return (Clearance::Held(Setback::deletion_uncounted(error)), None),
+                Harm::Small | Harm::Large { .. } => {}
             }
-            Harm::Small | Harm::Large { .. } => {}
         }
         let counted_by = self.started + COUNTING;
         match self.uncounted().filter(|_| self.is_on() && now < counted_by) {
@@ -235,11 +241,11 @@ impl Brake {
     }
 
     /// What has to be written for the ConfigMap to say what is so.
-    pub(super) fn next_write(&self, answers: HeldChanges) -> Option<WaveWrite> {
+    pub(super) fn next_write(&self, changes: &HeldChanges) -> Option<WaveWrite> {
         let Some(wave) = &self.wave else {
             return match self.held_until() {
-                Some(until) => Some(Wave::create(&self.note(), Some(until))),
-                None => (answers.count > 0).then(|| Wave::create(ANSWERS_NOTE, None)),
+                Some(until) => Some(Wave::create(&self.note(), until)),
+                None => (!changes.on_configmap.is_empty()).then(|| Wave::create_for(&changes.on_configmap)),
             };
         };
         let may_be_pending_after = |time: Timestamp| {
@@ -248,23 +254,26 @@ impl Brake {
         if let Some(write) = wave.store_decision(may_be_pending_after) {
             return Some(write);
         }
-        if let Some(until) = self.held_until().filter(|until| !wave.is_held || wave.shown_until < Some(*until)) {
-            return Some(wave.hold(&self.note(), until));
+        let has_other_counts = self.large_harms().next().is_some() && wave.note != self.note();
+        let is_unshown = |until: &Timestamp| !wave.is_held || wave.shown_until < Some(*until) || has_other_counts;
+        if let Some(until) = self.held_until().filter(is_unshown) {
+            return Some(wave.hold(&self.note(), until.max(wave.shown_until.unwrap_or(until))));
         }
-        if !self.is_over() {
-            return None;
+        match (self.is_over(), wave.serves(changes)) {
+            (true, false) => Some(wave.delete()),
+            (true, true) if wave.has_deletions() => Some(wave.clear()),
+            _ => wave.show(changes),
         }
-        // After a start, an approval is kept until the answer that it may be for has come.
-        let serves_answers = answers.count > 0 || (!answers.is_complete && !wave.approved_answers.is_empty());
-        if serves_answers { wave.has_deletions().then(|| wave.clear(ANSWERS_NOTE)) } else { Some(wave.delete()) }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use fleet_shared::{resources::keys::APPROVE_LOSS, watch::Key};
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::controls::{Cause, State};
 
     const LIMITS: BrakeFlags =
         BrakeFlags { max_pipeline_deletions: 2, max_collector_deletions: 0, loss: LossLimit::OFF };
@@ -280,7 +289,7 @@ mod tests {
         brake.count(Kind::Pipeline, deletions.iter().copied().map(second).collect(), now);
         loop {
             brake.set_wave(map.is_object().then(|| Wave::read(map)));
-            match brake.next_write(HeldChanges::default()) {
+            match brake.next_write(&HeldChanges::default()) {
                 Some(WaveWrite::Create(change) | WaveWrite::Patch(change)) => json_patch::merge(map, &change),
                 Some(WaveWrite::Delete { .. }) => *map = Value::Null,
                 None => return brake,
@@ -319,16 +328,40 @@ mod tests {
         assert!(matches!(clearance(&brake, 9), Clearance::Held(held) if held.reason == Reason::DeletionHeld));
     }
 
+    fn holding(changes: &[&str]) -> HeldChanges {
+        let state = State::new("system", LIMITS, Vec::new(), Instant::now());
+        let key = Key::new("default", "racks");
+        let held =
+            |change: &&str| state.hold(Kind::ExternalAttributeSync, &key, Cause::Answer, "why".into(), (change, 20));
+        HeldChanges { edits: 0, on_configmap: changes.iter().map(held).collect(), is_complete: true }
+    }
+
     #[test]
-    fn a_configmap_that_only_takes_approvals_of_answers_holds_no_deletion() {
+    fn a_configmap_that_only_takes_approvals_of_changes_holds_no_deletion() {
         let mut brake = started(&mut Value::Null, &[1]);
-        let answers = HeldChanges { count: 1, is_complete: true };
-        let Some(WaveWrite::Create(map)) = brake.next_write(answers) else { panic!("no ConfigMap is made") };
+        let answers = holding(&["an answer"]);
+        let Some(WaveWrite::Create(map)) = brake.next_write(&answers) else { panic!("no ConfigMap is made") };
 
         brake.set_wave(Some(Wave::read(&map)));
 
         assert_eq!(clearance(&brake, 1), Clearance::Proceed);
-        assert!(brake.next_write(answers).is_none());
-        assert!(matches!(brake.next_write(HeldChanges::default()), Some(WaveWrite::Delete { .. })));
+        assert!(brake.next_write(&answers).is_none());
+        assert!(matches!(brake.next_write(&holding(&[])), Some(WaveWrite::Delete { .. })));
+    }
+
+    #[test]
+    fn a_spent_approval_is_taken_off_the_configmap_but_not_before_all_has_been_counted() {
+        let mut brake = started(&mut Value::Null, &[]);
+        let both = holding(&["spent", "waiting"]);
+        let Some(WaveWrite::Create(mut map)) = brake.next_write(&both) else { panic!("no ConfigMap is made") };
+        for held in &both.on_configmap {
+            map["metadata"]["annotations"][format!("{APPROVE_LOSS}-{}", held.approval.subject)] = json!("22");
+        }
+        brake.set_wave(Some(Wave::read(&map)));
+
+        assert!(brake.next_write(&HeldChanges::default()).is_none());
+        let Some(WaveWrite::Patch(patch)) = brake.next_write(&holding(&["waiting"])) else { panic!("no patch") };
+        json_patch::merge(&mut map, &patch);
+        assert_eq!(Wave::read(&map).approvals, [both.on_configmap[1].approval.clone()]);
     }
 }

@@ -25,7 +25,7 @@ use tokio::{
 };
 
 use super::{
-    BrakeFlags, Deletions, State,
+    BrakeFlags, Cause, Deletions, State,
     state::FREEZE,
     wave::{WAVE, WaveWrite},
 };
@@ -172,8 +172,10 @@ impl Keeper {
 
     fn show(&self, state: &State) {
         self.frozen.set(state.is_frozen().into());
-        for (kind, change) in [(Kind::Pipeline, "edit"), (Kind::Collector, "answer")] {
-            self.held_changes.with([change]).set(state.held_changes(kind).count as i64);
+        for (cause, change) in [(Cause::Edit, "edit"), (Cause::Answer, "answer"), (Cause::Deletion, "deletion")] {
+            self.held_changes.with([change]).set(state.held_changes(cause) as i64);
+        }
+        for kind in [Kind::Pipeline, Kind::Collector] {
             self.held.with([kind.name()]).set(state.held(kind) as i64);
         }
     }
@@ -192,7 +194,9 @@ async fn send(maps: &Api<ConfigMap>, write: WaveWrite) {
 async fn perform(maps: &Api<ConfigMap>, write: WaveWrite) -> kube::Result<()> {
     match write {
         WaveWrite::Create(map) => {
-            tracing::warn!("{}", map["data"]["note"].as_str().unwrap_or_default());
+            if let Some(note) = map["data"]["note"].as_str() {
+                tracing::warn!("{note}");
+            }
             let map = serde_json::from_value(map).map_err(kube::Error::SerdeError)?;
             maps.create(&Default::default(), &map).await.map(drop)
         }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use crate::{fleet::digest, interned::Text};
 
 /// Losses add up over this time, so that a trickle is held too.
-const WINDOW: Duration = Duration::from_secs(3600);
+pub(crate) const LOSS_WINDOW: Duration = Duration::from_secs(3600);
 /// An approval allows one more collector for each this many, as a fleet grows while a change waits.
 const CHURN_MARGIN: usize = 10;
 /// A change under the default limit takes no more in a fleet of 300,000.
@@ -58,12 +58,12 @@ impl RecentLosses {
         if limit.holds(count.loss()) {
             return self.0.clear();
         }
-        self.0.retain(|_, lost_at| now < *lost_at + WINDOW);
+        self.0.retain(|_, lost_at| now < *lost_at + LOSS_WINDOW);
         self.0.extend(count.losing_ids.into_iter().map(|id| (id, now)));
     }
 
     fn has(&self, id: &str, now: Instant) -> bool {
-        self.0.get(id).is_some_and(|lost_at| now < *lost_at + WINDOW)
+        self.0.get(id).is_some_and(|lost_at| now < *lost_at + LOSS_WINDOW)
     }
 }
 
@@ -81,14 +81,19 @@ pub(crate) struct LossCount {
 impl LossCount {
     /// Counts one active collector, by whether it has the thing before and after the change.
     pub(crate) fn see(&mut self, id: &str, [had, has]: [bool; 2], recent: &RecentLosses, now: Instant) {
+        self.add(1, [had, has], !had && !has && recent.has(id, now));
+        if had && !has && self.losing <= MOST_REMEMBERED {
+            self.losing_ids.push(id.into());
+        }
+    }
+
+    /// Counts so many collectors that fare alike.
+    pub(crate) fn add(&mut self, collectors: usize, [had, has]: [bool; 2], have_lost_it_lately: bool) {
         match (had, has) {
-            (true, true) => self.keeping += 1,
-            (true, false) => {
-                self.losing += 1;
-                self.losing_ids.extend((self.losing <= MOST_REMEMBERED).then(|| id.into()));
-            }
-            (false, false) => self.lacking += usize::from(recent.has(id, now)),
-            (false, true) => {}
+            (true, true) => self.keeping += collectors,
+            (true, false) => self.losing += collectors,
+            (false, false) if have_lost_it_lately => self.lacking += collectors,
+            (false, _) => {}
         }
     }
 
@@ -183,7 +188,7 @@ mod tests {
         };
 
         assert_eq!(loss_at(start, true), Loss { lost: 2, of: 3 });
-        assert_eq!(loss_at(start + WINDOW, true), Loss { lost: 1, of: 2 });
+        assert_eq!(loss_at(start + LOSS_WINDOW, true), Loss { lost: 1, of: 2 });
         assert_eq!(loss_at(start, false).lost, 0);
     }
 

@@ -8,9 +8,9 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    Approval, BrakeFlags, Clearance, Harm, LossLimit,
+    Approval, BrakeFlags, Cause, Clearance, Harm, HeldChange, HeldChanges, LossLimit,
     brake::Brake,
-    wave::{ANSWER, WAVE, Wave, WaveWrite},
+    wave::{Wave, WaveWrite},
 };
 use crate::{cluster::Meta, reason::Reason, setback::Setback};
 
@@ -47,14 +47,6 @@ pub(crate) struct Deletions {
     pub(crate) harm: Option<Harm>,
 }
 
-/// How many changes a reconciler holds for their losses: edits of Pipelines, or answers of syncs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct HeldChanges {
-    pub(crate) count: usize,
-    /// Whether all that it could hold has been judged.
-    pub(crate) is_complete: bool,
-}
-
 /// What one reconciler has seen of the controls.
 #[derive(Debug, Default)]
 pub(crate) struct Seen {
@@ -62,6 +54,14 @@ pub(crate) struct Seen {
     held_changes: HeldChanges,
     harm: Harm,
     terminating: BTreeMap<Arc<str>, Timestamp>,
+}
+
+fn news<T: Clone + PartialEq>(told: &mut T, now: T) -> Option<T> {
+    if *told == now {
+        return None;
+    }
+    told.clone_from(&now);
+    Some(now)
 }
 
 impl Seen {
@@ -72,16 +72,13 @@ impl Seen {
         has_moved
     }
 
-    /// Gives `held` back, unless the controls have been told just that.
-    pub(crate) fn poll_held_changes(&mut self, held: HeldChanges) -> Option<HeldChanges> {
-        let told = std::mem::replace(&mut self.held_changes, held);
-        (told != held).then_some(held)
-    }
-
-    /// The same for the harm of deletions.
-    pub(crate) fn poll_harm(&mut self, harm: Harm) -> Option<Harm> {
-        let told = std::mem::replace(&mut self.harm, harm.clone());
-        (told != harm).then_some(harm)
+    /// What the controls have yet to be told of these.
+    pub(crate) fn poll_news(&mut self, held: HeldChanges, harm: Harm) -> Deletions {
+        Deletions {
+            held_changes: news(&mut self.held_changes, held),
+            harm: news(&mut self.harm, harm),
+            ..Deletions::default()
+        }
     }
 
     /// The namespaces whose deletion has begun or ended since the last call.
@@ -138,12 +135,13 @@ impl State {
         }
         let mut has_moved = deletions.pending.is_some_and(|pending| self.brake.count(kind, pending, now));
         if let Some(harm) = deletions.harm {
-            self.brake.set_harm(harm);
+            self.brake.set_harm(kind, harm);
             has_moved = true;
         }
         self.revision += u64::from(has_moved);
+        let has_news = deletions.held_changes.is_some();
         self.held_changes.extend(deletions.held_changes.map(|held| (kind, held)));
-        has_moved || deletions.held_changes.is_some()
+        has_moved || has_news
     }
 
     pub(crate) fn set_limits(&mut self, limits: BrakeFlags) {
@@ -153,11 +151,16 @@ impl State {
 
     /// What has to be written to the wave's ConfigMap.
     pub(crate) fn next_write(&self) -> Option<WaveWrite> {
-        self.brake.next_write(self.held_changes(Kind::Collector))
+        self.brake.next_write(self.held_changes.get(&Kind::Collector).unwrap_or(&HeldChanges::default()))
     }
 
-    pub(super) fn held_changes(&self, kind: Kind) -> HeldChanges {
-        self.held_changes.get(&kind).copied().unwrap_or_default()
+    pub(super) fn held_changes(&self, cause: Cause) -> usize {
+        self.held_changes.values().map(|held| held.count(cause)).sum()
+    }
+
+    /// Why deletions wait for a person, if any do.
+    pub(crate) fn held_wave(&self) -> Option<String> {
+        self.brake.held_until().map(|_| self.brake.cause())
     }
 
     /// Whether a person has decided on a deletion that began at `since`.
@@ -169,15 +172,34 @@ impl State {
         self.brake.limits.loss
     }
 
-    /// Whether a person lets this change by a sync's answer take a key from `lost` collectors.
-    pub(crate) fn approves_answer(&self, change: &str, lost: usize) -> bool {
-        let mut approvals = self.brake.wave.iter().flat_map(|wave| &wave.approved_answers);
-        approvals.any(|approval| approval.covers(change, lost))
+    /// Whether the brake's ConfigMap lets this change take something from `lost` collectors.
+    pub(crate) fn approves(&self, change: &str, lost: usize) -> bool {
+        self.approvals().any(|approval| approval.covers(change, lost))
     }
 
-    pub(crate) fn command_to_approve_answer(&self, change: &str, lost: usize) -> String {
-        let Approval { subject, ceiling } = Approval::offered(change, lost);
-        format!("kubectl -n {} annotate --overwrite configmap {WAVE} {ANSWER}{subject}={ceiling}", self.namespace)
+    /// The same for a change that is held.
+    pub(crate) fn has_approval(&self, held: &HeldChange) -> bool {
+        self.approvals().any(|approval| approval.subject == held.approval.subject && held.lost <= approval.ceiling)
+    }
+
+    fn approvals(&self) -> impl Iterator<Item = &Approval> {
+        self.brake.wave.iter().flat_map(|wave| &wave.approvals)
+    }
+
+    /// Holds a change of the object `key` that takes something from `lost` collectors.
+    pub(crate) fn hold(
+        &self,
+        kind: Kind,
+        key: &Key,
+        cause: Cause,
+        why: String,
+        (change, lost): (&str, usize),
+    ) -> HeldChange {
+        let held = HeldChange::of_edit(kind, key, why, Approval::offered(change, lost));
+        match cause {
+            Cause::Edit => held,
+            _ => HeldChange { cause, lost, namespace: self.namespace.clone(), ..held },
+        }
     }
 
     /// How many deletions of a kind wait for a person.

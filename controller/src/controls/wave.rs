@@ -1,18 +1,21 @@
-//! The ConfigMap that exists while a wave of deletions is held or being carried out, or a sync's answer is held.
+//! The ConfigMap that exists while a wave of deletions is held or being carried out, or a change is held that no
+//! object can take the approval for.
 //!
 //! A person decides on a wave with an annotation. The controller moves each decision into the data, with the time up to
 //! which it had shown deletions as held. So the annotation is free for the next wave, and covers none that nobody saw.
 
+use fleet_shared::resources::keys::APPROVE_LOSS;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::loss::Approval;
+use super::{Approval, HeldChange, HeldChanges};
 
 pub(crate) const WAVE: &str = "fleet-deletion-wave";
 pub(crate) const DECISION: &str = "fleetmanagement.grafana.com/decision";
-/// With an approval's subject, it makes the annotation that approves one answer. Its value is the ceiling.
-pub(super) const ANSWER: &str = "fleetmanagement.grafana.com/approve-answer-";
+
+/// The ConfigMap must stay under its size limit.
+const MOST_CHANGES_SHOWN: usize = 200;
 
 /// A word of the annotation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,7 +44,12 @@ pub(super) struct Wave {
     pub(super) shown_until: Option<Timestamp>,
     /// What the annotation says, and up to when.
     annotated: Option<Decision>,
-    pub(super) approved_answers: Vec<Approval>,
+    /// Each is an annotation that ends in its subject, and has the ceiling as its value.
+    pub(super) approvals: Vec<Approval>,
+    /// What it says of the deletions that are held.
+    pub(super) note: String,
+    /// What it says of the changes that are held.
+    changes: String,
 }
 
 /// A change to the ConfigMap. Each but the first holds only for the version that it was made from.
@@ -67,14 +75,19 @@ impl Wave {
         let is_unreadable = data("decisions").is_some() && decisions.is_empty();
         let annotations = map["metadata"]["annotations"].as_object().into_iter().flatten();
         let approval = |(name, ceiling): (&String, &Value)| {
-            Some(Approval { subject: name.strip_prefix(ANSWER)?.into(), ceiling: ceiling.as_str()?.parse().ok()? })
+            Some(Approval {
+                subject: name.strip_prefix(APPROVE_LOSS)?.strip_prefix('-')?.into(),
+                ceiling: ceiling.as_str()?.parse().ok()?,
+            })
         };
         Self {
             version: map["metadata"]["resourceVersion"].as_str().unwrap_or_default().into(),
             is_held: is_unreadable || data("held") != Some("false"),
             shown_until,
             annotated: choice.map(|decision| Decision { decision, at: covered_until.unwrap_or_default() }),
-            approved_answers: annotations.filter_map(approval).collect(),
+            approvals: annotations.filter_map(approval).collect(),
+            note: data("note").unwrap_or_default().into(),
+            changes: data("changes").unwrap_or_default().into(),
             decisions,
         }
     }
@@ -89,13 +102,39 @@ impl Wave {
         self.decisions.iter().find(|decided| since <= decided.at).map(|decided| decided.decision)
     }
 
-    /// Without `held_until`, it is there only to take approvals of answers.
-    pub(super) fn create(note: &str, held_until: Option<Timestamp>) -> WaveWrite {
-        let mut data = json!({"note": note, "held": held_until.is_some().to_string()});
-        if let Some(until) = held_until {
-            data["shownUntil"] = json!(until);
-        }
+    pub(super) fn create(note: &str, until: Timestamp) -> WaveWrite {
+        let data = json!({"note": note, "held": "true", "shownUntil": until});
         WaveWrite::Create(json!({"metadata": {"name": WAVE}, "data": data}))
+    }
+
+    /// It is there only to take approvals of changes.
+    pub(super) fn create_for(held: &[HeldChange]) -> WaveWrite {
+        let data = json!({"held": "false", "changes": describe(held)});
+        WaveWrite::Create(json!({"metadata": {"name": WAVE}, "data": data}))
+    }
+
+    /// Has it show the changes that are held. An approval of any other is spent, and must not cover a later one.
+    pub(super) fn show(&self, held: &HeldChanges) -> Option<WaveWrite> {
+        let is_wanted =
+            |approval: &&Approval| held.on_configmap.iter().any(|one| one.approval.subject == approval.subject);
+        // After a start, an approval is kept until the change that it may be for has been counted.
+        let spent = self.approvals.iter().filter(|approval| held.is_complete && !is_wanted(approval));
+        let spent: Map<_, _> =
+            spent.map(|approval| (format!("{APPROVE_LOSS}-{}", approval.subject), Value::Null)).collect();
+        let changes = describe(&held.on_configmap);
+        let is_outdated = changes != self.changes && (held.is_complete || self.changes.is_empty());
+        (is_outdated || !spent.is_empty()).then(|| {
+            WaveWrite::Patch(json!({
+                "metadata": {"resourceVersion": self.version, "annotations": spent},
+                "data": {"changes": Some(changes).filter(|text| !text.is_empty())},
+            }))
+        })
+    }
+
+    /// Whether it still has anything to do with changes.
+    pub(super) fn serves(&self, held: &HeldChanges) -> bool {
+        let may_be_held = !self.approvals.is_empty() || !self.changes.is_empty();
+        !held.on_configmap.is_empty() || (!held.is_complete && may_be_held)
     }
 
     /// Moves the annotation's decision into the data, if it has one. The hold goes on if `may_be_pending_after` says so
@@ -116,8 +155,8 @@ impl Wave {
     }
 
     /// Takes out all that it says of deletions.
-    pub(super) fn clear(&self, note: &str) -> WaveWrite {
-        self.patch(json!({"note": note, "held": "false", "decisions": null, "shownUntil": null}))
+    pub(super) fn clear(&self) -> WaveWrite {
+        self.patch(json!({"note": null, "held": "false", "decisions": null, "shownUntil": null}))
     }
 
     fn patch(&self, data: Value) -> WaveWrite {
@@ -127,4 +166,9 @@ impl Wave {
     pub(super) fn delete(&self) -> WaveWrite {
         WaveWrite::Delete { version: self.version.clone() }
     }
+}
+
+fn describe(held: &[HeldChange]) -> String {
+    let line = |held: &HeldChange| format!("{} {}: {}\n", held.kind, held.key, held.setback().message);
+    held.iter().take(MOST_CHANGES_SHOWN).map(line).collect()
 }

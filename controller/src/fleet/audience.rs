@@ -35,16 +35,25 @@ impl Audience {
         self.excludes(collector).is_none()
     }
 
-    pub(crate) fn excludes(&self, collector: &RemoteCollector) -> Option<Exclusion<'_>> {
-        let other_language = match self.language {
+    /// Whether it includes any collector that runs `program`, if the matchers hold.
+    pub(super) fn may_include(&self, program: CollectorType) -> bool {
+        let has_matchers = self.matchers.as_ref().is_ok_and(|matchers| !matchers.is_empty());
+        self.is_enabled && self.language.is_some() && program != self.other_program() && has_matchers
+    }
+
+    fn other_program(&self) -> CollectorType {
+        match self.language {
             Some(ConfigType::OpenTelemetryCollector) => CollectorType::Alloy,
             _ => CollectorType::OpenTelemetryCollector,
-        };
+        }
+    }
+
+    pub(crate) fn excludes(&self, collector: &RemoteCollector) -> Option<Exclusion<'_>> {
         let why = match &self.matchers {
             _ if !self.is_enabled => "the pipeline is disabled",
             _ if collector.enabled == Some(false) => "the collector is disabled",
             _ if self.language.is_none() => "the pipeline is of a type that this release does not know",
-            _ if collector.program() == other_language => "the pipeline is for the other kind of collector",
+            _ if collector.program() == self.other_program() => "the pipeline is for the other kind of collector",
             Err(why) => why,
             Ok(matchers) if matchers.is_empty() => "the pipeline has no matchers",
             Ok(matchers) => {

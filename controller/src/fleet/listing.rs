@@ -9,7 +9,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::{FleetError, RemoteCollector, item::Item};
+use super::{FleetError, RemoteCollector, RemotePipeline, item::Item};
 use crate::interned::Text;
 
 /// How far a list may lag behind a write that Fleet has acknowledged.
@@ -217,6 +217,27 @@ impl<T: Item> Listing<T> {
     }
 }
 
+/// A copy of the listing of pipelines, for the attributes' core.
+#[derive(Clone, Debug)]
+pub(crate) struct PipelineList {
+    pub(crate) pipelines: Vec<Arc<RemotePipeline>>,
+    pub(crate) listed_at: Option<Instant>,
+    /// The IDs that our own calls have shown lately. Any of them that is missing is really gone.
+    pub(crate) written: BTreeSet<Text>,
+    pub(crate) error: Option<String>,
+}
+
+impl Listing<RemotePipeline> {
+    pub(crate) fn copy(&self) -> PipelineList {
+        PipelineList {
+            pipelines: self.items.values().cloned().collect(),
+            listed_at: self.listed_at,
+            written: self.learnt.keys().cloned().collect(),
+            error: self.error.as_ref().map(ToString::to_string),
+        }
+    }
+}
+
 impl Listing<RemoteCollector> {
     /// Notes a collector from a page that began at `began`, if it is new or has been made anew.
     ///
@@ -238,7 +259,7 @@ pub(super) fn sort<T: Item, I: Listed<T>>(items: &mut [I]) {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::RemotePipeline, *};
+    use super::*;
 
     fn pipelines(ids: &[&str]) -> Result<Vec<RemotePipeline>, FleetError> {
         Ok(ids.iter().map(|id| RemotePipeline { id: (*id).into(), ..Default::default() }).collect())

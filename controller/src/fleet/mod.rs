@@ -1,6 +1,7 @@
 //! Everything that talks to Fleet: the client, its budget of calls, and what it last listed.
 
 mod audience;
+mod audiences;
 pub mod budget;
 mod calls;
 mod client;
@@ -21,6 +22,7 @@ pub mod snapshot;
 mod stamp;
 
 pub(crate) use audience::{Audience, Exclusion};
+pub(crate) use audiences::Audiences;
 pub use client::{Fleet, FleetFlags};
 pub use collector::{Op, RemoteCollector};
 pub use error::{Fault, FleetError};

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::{sync::watch, time::Instant};
 
-pub(crate) use super::listing::News;
+pub(crate) use super::listing::{News, PipelineList};
 use super::{
     Fleet, FleetError, RemoteCollector,
     budget::{Lane, Turn},
@@ -22,6 +22,8 @@ use crate::interned::Text;
 #[derive(Debug)]
 pub struct Snapshot<T> {
     listing: watch::Sender<Listing<T>>,
+    /// Moves with the listing, whether by a list or by a call.
+    changes: watch::Sender<()>,
     timer: watch::Sender<ListTimer>,
     /// The local attributes that lean lists are to keep.
     wanted: watch::Sender<LocalKeys>,
@@ -32,6 +34,7 @@ impl<T: Item> Snapshot<T> {
     pub(crate) fn new() -> Arc<Self> {
         Arc::new(Self {
             listing: watch::Sender::default(),
+            changes: watch::Sender::default(),
             timer: watch::Sender::new(ListTimer::new(Instant::now())),
             wanted: watch::Sender::default(),
         })
@@ -49,12 +52,18 @@ impl<T: Item> Snapshot<T> {
         self.listing.subscribe()
     }
 
-    /// Changes the listing after a call. Nobody is woken; the caller knows.
+    /// A handle that wakes after each list, and after each call too.
+    pub(crate) fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// Changes the listing after a call. Those that wait for lists are not woken.
     pub fn amend(&self, change: impl FnOnce(&mut Listing<T>)) {
         self.listing.send_if_modified(|listing| {
             change(listing);
             false
         });
+        self.changes.send_replace(());
     }
 
     /// Asks for a list soon, and gives the moment that it will cover.
@@ -122,6 +131,7 @@ impl<T: Item> Snapshot<T> {
             }
             listing.take_list(answer, began);
         });
+        self.changes.send_replace(());
     }
 }
 

@@ -6,7 +6,8 @@ use fleet_shared::{conditions, resources::keys::PIPELINE_FINALIZER};
 
 use super::{
     canary::{self, Rollouts, Start},
-    edit_holds::{Edit, EditHolds, Hold},
+    compare::{fields, same_contents},
+    edit_holds::{EditHolds, Hold},
     history::History,
     object::{Mode, PipelineObject},
     ownership::Ownership,
@@ -30,8 +31,21 @@ pub(super) enum Need {
     /// Ask whether there is really no pipeline of its name.
     Find,
     Write(Step, Purpose),
+    /// Put the first back while an edit is held. The second is what someone else has made of it, unless it is gone.
+    Restore(Arc<RemotePipeline>, Option<Arc<RemotePipeline>>),
     /// No call, but a record.
     Rollout(Start),
+}
+
+impl Need {
+    /// The pipeline that it replaces, follows or deletes.
+    pub(super) fn basis(&self) -> Option<&Arc<RemotePipeline>> {
+        match self {
+            Self::Write(step, _) => step.basis(),
+            Self::Restore(_, stored) => stored.as_ref(),
+            Self::Confirm(_) | Self::Find | Self::Rollout(_) => None,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -50,17 +64,16 @@ pub(super) struct Assessment {
     /// The call that may be made now.
     pub(super) need: Option<Need>,
     pub(super) wake: Wake,
-    /// The edit whose loss has to be counted first.
-    pub(super) to_count: Option<Box<Edit>>,
+    pub(super) hold: Option<Box<Hold>>,
 }
 
 impl Assessment {
     fn of(standing: Standing) -> Self {
-        Self { standing, need: None, wake: Wake::Nothing, to_count: None }
+        Self { standing, need: None, wake: Wake::Nothing, hold: None }
     }
 
     fn waiting(setback: Option<Setback>, wake: Wake) -> Self {
-        Self { standing: Standing::Waiting(setback), need: None, wake, to_count: None }
+        Self { standing: Standing::Waiting(setback), need: None, wake, hold: None }
     }
 }
 
@@ -153,12 +166,10 @@ impl Case<'_> {
             return Assessment::waiting(setback, Wake::Nothing);
         }
         let ownership = self.ownership.filter(|_| purpose == Purpose::Change);
-        if let (Step::Create(Some(stored)) | Step::Update(stored, _), Some(ownership)) = (&step, ownership)
-            && let Err(Hold { setback, to_count, until }) =
-                self.holds.judge(self.object, stored, ownership.index, self.view)
+        if let (Step::Create(_) | Step::Update(..), Some(ownership)) = (&step, ownership)
+            && let Err(hold) = self.holds.judge(self.object, step.basis(), ownership.index, self.view)
         {
-            let setback = setback.or_else(|| self.view.freeze_of(&self.object.meta.key));
-            return Assessment { to_count, ..Assessment::waiting(setback, until.map_or(Wake::Nothing, Wake::At)) };
+            return self.held(hold, step.basis());
         }
         let need = match ownership.and_then(|ownership| start::instead_of(&step, self.object, ownership)) {
             Some(Instead::Start(start)) => Need::Rollout(start),
@@ -166,6 +177,21 @@ impl Case<'_> {
             None => Need::Write(step, purpose),
         };
         self.call(need, purpose)
+    }
+
+    /// While an edit waits, the only write is one that undoes someone else's change.
+    fn held(&self, hold: Box<Hold>, stored: Option<&Arc<RemotePipeline>>) -> Assessment {
+        let has_drifted = |kept: &&Arc<RemotePipeline>| {
+            stored.is_none_or(|stored| {
+                stored.name == kept.name && !fields(kept, stored, same_contents(kept, stored)).is_empty()
+            })
+        };
+        let drifted = hold.kept.as_ref().filter(has_drifted);
+        let repair = drifted.map(|kept| self.call(Need::Restore(Arc::clone(kept), stored.cloned()), Purpose::Repair));
+        let (need, wake) = repair.map_or((None, Wake::Nothing), |repair| (repair.need, repair.wake));
+        let setback = hold.setback.clone().or_else(|| self.view.freeze_of(&self.object.meta.key));
+        let wake = wake.or(hold.until.map_or(Wake::Nothing, Wake::At));
+        Assessment { need, hold: Some(hold), ..Assessment::waiting(setback, wake) }
     }
 
     fn await_list(&self, wake: Wake) -> Assessment {

@@ -1,12 +1,13 @@
 //! The calls that wait for a turn, and those that are under way.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use fleet_shared::watch::Key;
 use tokio::time::Instant;
 
 use super::{
     assess::Need,
+    compare::{fields, same_contents},
     history::History,
     object::{Objects, PipelineObject},
     plan::{self, Step},
@@ -101,17 +102,28 @@ fn call(need: Need, object: &PipelineObject, objects: &Objects, view: &View<'_, 
         lacks_contents: false,
         fields: Vec::new(),
         heir: None,
+        restores: false,
         purpose,
     };
+    let is_stale = |basis: &&Arc<RemotePipeline>| view.listing.age_at(&basis.id, view.now.instant) > FRESH;
+    if let Some(stale) = need.basis().filter(is_stale) {
+        return Some(plain(Request::Get(stale.id.clone()), Purpose::Read));
+    }
     let (step, purpose) = match need {
         Need::Confirm(id) => return Some(plain(Request::Get(id), Purpose::Read)),
         Need::Find => return Some(plain(Request::Find(object.wanted.name.clone()), Purpose::Read)),
         Need::Write(step, purpose) => (step, purpose),
+        Need::Restore(kept, stored) => {
+            let fields = stored.as_ref().map(|stored| fields(&kept, stored, same_contents(&kept, stored)));
+            let request = restoration(&kept, stored.as_deref());
+            return Some(Call {
+                restores: true,
+                fields: fields.unwrap_or_default(),
+                ..plain(request, Purpose::Repair)
+            });
+        }
         Need::Rollout(_) => return None,
     };
-    if let Some(stale) = step.basis().filter(|basis| view.listing.age_at(&basis.id, view.now.instant) > FRESH) {
-        return Some(plain(Request::Get(stale.id.clone()), Purpose::Read));
-    }
 
     let lacks_contents = object.fingerprint.is_some();
     Some(match step {
@@ -131,4 +143,10 @@ fn call(need: Need, object: &PipelineObject, objects: &Objects, view: &View<'_, 
             Call { heir: Some(heir.meta.clone()), ..plain(Request::Update(pipeline), purpose) }
         }
     })
+}
+
+fn restoration(kept: &RemotePipeline, stored: Option<&RemotePipeline>) -> Request {
+    let Some(stored) = stored else { return Request::Create(RemotePipeline { id: "".into(), ..kept.clone() }) };
+    let metadata = stored.metadata.clone().or_else(|| kept.metadata.clone());
+    Request::Update(RemotePipeline { id: stored.id.clone(), metadata, ..kept.clone() })
 }

@@ -6,14 +6,13 @@ use std::{
     time::Duration,
 };
 
-use fleet_shared::watch::Key;
+use fleet_shared::{text::counted, watch::Key};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::list_retry::ListRetry;
 use crate::{
     controls::{Harm, LossLimit},
-    fleet::{Audience, FleetError, RemoteCollector, Scan},
+    fleet::{Audience, Audiences, RemoteCollector},
 };
 
 /// To delete fewer than this says what it means.
@@ -33,29 +32,24 @@ pub(super) struct Doomed {
 
 /// Counts the collectors that some deletions take a pipeline from.
 #[derive(Debug)]
-pub(crate) struct DeletionScan {
+pub(super) struct DeletionScan {
     doomed: BTreeMap<Key, Doomed>,
-    earlier: Vec<Audience>,
-    was_filled: bool,
+    /// Theirs, and then those of the deletions that have been carried out lately.
+    audiences: Audiences,
+    /// The places of those whose exports are read.
+    exporters: Vec<usize>,
     losing: usize,
     /// Whether any would lose it by the deletions that wait, and any an exporter that others read.
     takes_anything: bool,
     takes_exporter: bool,
 }
 
-impl Scan for DeletionScan {
-    fn see(&mut self, collector: &RemoteCollector) {
-        self.was_filled = true;
-        if collector.marked_inactive_at.is_some() {
-            return;
-        }
-        let mut loses = false;
-        for doomed in self.doomed.values().filter(|doomed| doomed.audience.includes(collector)) {
-            loses = true;
-            self.takes_exporter |= doomed.has_readers;
-        }
-        self.takes_anything |= loses;
-        self.losing += usize::from(loses || self.earlier.iter().any(|audience| audience.includes(collector)));
+impl DeletionScan {
+    pub(super) fn see(&mut self, collector: &RemoteCollector) {
+        let lost = self.audiences.including(collector);
+        self.takes_anything |= lost.minimum().is_some_and(|place| place < self.doomed.len());
+        self.takes_exporter |= self.exporters.iter().any(|place| lost.contains(*place));
+        self.losing += usize::from(!lost.is_clear());
     }
 }
 
@@ -66,8 +60,8 @@ pub(super) struct DeletionHarm {
     /// The deletions of the last count, and its verdict. That holds for any part of them.
     counted: BTreeSet<Key>,
     verdict: Harm,
-    is_counting: bool,
-    retry: ListRetry,
+    /// Why the last list has failed.
+    error: Option<String>,
 }
 
 impl DeletionHarm {
@@ -103,37 +97,38 @@ impl DeletionHarm {
         } else if self.doomed.keys().all(|key| self.counted.contains(key)) {
             self.verdict.clone()
         } else {
-            Harm::Uncounted(self.retry.error.clone())
+            Harm::Uncounted(self.error.clone())
         }
     }
 
-    /// When it next wants a call, if at all.
-    pub(super) fn poll_timeout(&self, now: Instant) -> Option<Instant> {
-        let wants_list = matches!(self.harm(), Harm::Uncounted(_)) && !self.is_counting;
-        wants_list.then(|| self.retry.due(now))
+    pub(super) fn wants_scan(&self) -> bool {
+        matches!(self.harm(), Harm::Uncounted(_))
     }
 
-    pub(super) fn poll_scan(&mut self, now: Instant) -> Option<DeletionScan> {
-        self.poll_timeout(now).filter(|due| *due == now)?;
-        self.is_counting = true;
-        Some(DeletionScan {
+    pub(super) fn poll_scan(&self) -> Option<DeletionScan> {
+        let waiting = self.doomed.values().map(|doomed| &doomed.audience);
+        let earlier = self.carried_out.iter().map(|(_, audience)| audience);
+        let exporters = self.doomed.values().enumerate().filter(|(_, doomed)| doomed.has_readers);
+        self.wants_scan().then(|| DeletionScan {
             doomed: self.doomed.clone(),
-            earlier: self.carried_out.iter().map(|(_, audience)| audience.clone()).collect(),
-            was_filled: false,
+            audiences: Audiences::new(waiting.chain(earlier)),
+            exporters: exporters.map(|(place, _)| place).collect(),
             losing: 0,
             takes_anything: false,
             takes_exporter: false,
         })
     }
 
-    pub(super) fn handle_scan(&mut self, scan: Result<DeletionScan, FleetError>, limit: LossLimit, now: Instant) {
-        self.is_counting = false;
-        let is_believed = self.retry.handle_list(scan.as_ref().map(|scan| scan.was_filled), now);
-        let Some(scan) = scan.ok().filter(|_| is_believed) else { return };
+    /// Takes a count that can be believed, or the `error` of a list.
+    pub(super) fn handle_scan(&mut self, scan: Option<DeletionScan>, error: Option<String>, limit: LossLimit) {
+        self.error = error;
+        let Some(scan) = scan else { return };
         let takes_many = self.is_group(&scan.doomed) && scan.takes_anything && scan.losing > limit.max_loss_collectors;
         let latest = scan.doomed.values().map(|doomed| doomed.since).max();
         self.verdict = match latest.filter(|_| takes_many || scan.takes_exporter) {
-            Some(until) => Harm::Large { until, collectors: scan.losing },
+            Some(until) => {
+                Harm::Large { until, takings: format!("pipelines from {}", counted(scan.losing, "collector")) }
+            }
             None => Harm::Small,
         };
         self.counted = scan.doomed.into_keys().filter(|key| self.doomed.contains_key(key)).collect();
@@ -157,12 +152,12 @@ mod tests {
     fn is_held(harm: &mut DeletionHarm, doomed: Vec<Doomed>, collectors: usize, now: Instant) -> bool {
         let keyed = doomed.into_iter().map(|one| (Key::new("default", &fastrand::u64(..).to_string()), one));
         harm.handle_doomed(keyed.collect(), |_| false, now);
-        if let Some(mut scan) = harm.poll_scan(now) {
+        if let Some(mut scan) = harm.poll_scan() {
             assert_eq!(harm.harm(), Harm::Uncounted(None));
             for number in 0..collectors {
                 scan.see(&from_value(json!({"id": format!("h{number}"), "localAttributes": {"env": "prod"}})).unwrap());
             }
-            harm.handle_scan(Ok(scan), LIMIT, now);
+            harm.handle_scan(Some(scan), None, LIMIT);
         }
         matches!(harm.harm(), Harm::Large { .. })
     }

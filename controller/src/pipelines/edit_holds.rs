@@ -1,25 +1,21 @@
-//! Holds an edit that would take a pipeline from too many collectors. One list counts for all the edits that wait.
+//! Holds an edit that would take a pipeline from too many collectors.
 //!
 //! Nothing is stored: the spec and the pipeline in Fleet give the same verdict after a restart.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     mem,
+    sync::Arc,
     time::Duration,
 };
 
-use fleet_shared::{resources::keys::APPROVE_LOSS, watch::Key};
+use fleet_shared::{resources::Kind, watch::Key};
 use tokio::time::Instant;
 
-use super::{
-    edit_risk::{EditScan, Risk},
-    index::Index,
-    list_retry::ListRetry,
-    object::PipelineObject,
-};
+use super::{edit_risk::Risk, index::Index, object::PipelineObject};
 use crate::{
-    controls::{Approval, LossLimit, RecentLosses},
-    fleet::{FleetError, RemoteCollector, RemotePipeline, Scan},
+    controls::{Approval, HeldChange, LossCount, LossLimit, RecentLosses},
+    fleet::{Audience, Audiences, RemoteCollector, RemotePipeline},
     reason::Reason,
     reconcile::{FRESH, View},
     setback::Setback,
@@ -40,25 +36,31 @@ struct EditId {
 
 /// An edit, and the count of its loss.
 #[derive(Clone, Debug)]
-pub(super) struct Edit {
+struct Edit {
     id: EditId,
-    scan: EditScan,
+    /// Before it, and after.
+    audiences: [Audience; 2],
+    recent: RecentLosses,
+    count: LossCount,
     /// Whether its status says that it is held.
     was_held: bool,
 }
 
 /// The edits that one list is read for.
 #[derive(Debug)]
-pub(crate) struct LossScan {
-    edits: BTreeMap<Key, Edit>,
-    was_filled: bool,
+pub(super) struct EditsScan {
+    edits: Vec<(Key, Edit)>,
+    audiences: Audiences,
+    now: Instant,
 }
 
-impl Scan for LossScan {
-    fn see(&mut self, collector: &RemoteCollector) {
-        self.was_filled = true;
-        for edit in self.edits.values_mut() {
-            edit.scan.see(collector);
+impl EditsScan {
+    pub(super) fn see(&mut self, collector: &RemoteCollector) {
+        let included = self.audiences.including(collector);
+        for (place, (_, edit)) in self.edits.iter_mut().enumerate() {
+            let had = included.contains(2 * place);
+            let has = edit.id.risk == Risk::Narrows && included.contains(2 * place + 1);
+            edit.count.see(&collector.id, [had, has], &edit.recent, self.now);
         }
     }
 }
@@ -68,9 +70,12 @@ impl Scan for LossScan {
 pub(super) struct Hold {
     /// Nothing, for a wait that is not worth a write.
     pub(super) setback: Option<Setback>,
-    /// The count that it waits for.
-    pub(super) to_count: Option<Box<Edit>>,
     pub(super) until: Option<Instant>,
+    /// What Fleet is to keep meanwhile, if that is the object's own.
+    pub(super) kept: Option<Arc<RemotePipeline>>,
+    held: Option<HeldChange>,
+    /// The count that it waits for.
+    to_count: Option<Box<Edit>>,
 }
 
 #[derive(Debug, Default)]
@@ -78,115 +83,126 @@ pub(super) struct EditHolds {
     to_count: BTreeMap<Key, Box<Edit>>,
     being_counted: BTreeSet<Key>,
     counted: BTreeMap<Key, (Edit, Instant)>,
-    held: BTreeSet<Key>,
+    held: BTreeMap<Key, HeldChange>,
+    /// What Fleet had when each edit began to wait. Drift repair defends that.
+    kept: BTreeMap<Key, Arc<RemotePipeline>>,
     recent: BTreeMap<Key, RecentLosses>,
-    retry: ListRetry,
+    /// Why the last list has failed.
+    error: Option<String>,
 }
 
 impl EditHolds {
-    /// Says whether `object` may be written in place of `stored`.
+    /// Says whether `object` may be written in place of what Fleet has for it, which is `stored`.
     pub(super) fn judge(
         &self,
         object: &PipelineObject,
-        stored: &RemotePipeline,
+        stored: Option<&Arc<RemotePipeline>>,
         index: &Index,
         view: &View<'_, RemotePipeline>,
-    ) -> Result<(), Hold> {
+    ) -> Result<(), Box<Hold>> {
+        let key = &object.meta.key;
         let now = view.now.instant;
         let limit = view.controls.loss_limit();
+        let Some(stored) = self.kept.get(key).or(stored).filter(|_| limit.is_on()) else { return Ok(()) };
         let in_fleet = index.pipelines().values().map(|pipeline| &**pipeline);
-        let Some(risk) = limit.is_on().then(|| Risk::of(object, stored, in_fleet)).flatten() else { return Ok(()) };
-        let id = EditId { digest: object.digest.clone(), stored_matchers: stored.matchers.clone(), risk: risk.clone() };
+        let Some(risk) = Risk::of(object, stored, in_fleet) else { return Ok(()) };
+        let id = EditId { digest: object.digest.clone(), stored_matchers: stored.matchers.clone(), risk };
 
-        let counted = self.counted.get(&object.meta.key).filter(|(edit, _)| edit.id == id);
-        let held = counted.and_then(|(edit, _)| held(object, stored, &edit.scan, limit));
-        let fresh_until =
+        let counted = self.counted.get(key).filter(|(edit, _)| edit.id == id);
+        let held = counted.and_then(|(edit, _)| held(object, stored, edit, limit));
+        let until =
             counted.map(|(_, at)| *at + view.resync.clamp(FRESH, LONGEST_COUNT_LIFE)).filter(|until| now < *until);
-        match (fresh_until, held) {
-            (Some(_), None) => Ok(()),
-            (Some(until), setback) => Err(Hold { setback, to_count: None, until: Some(until) }),
-            (None, held) => {
-                let recent = self.recent.get(&object.meta.key).cloned().unwrap_or_default();
-                let scan = EditScan::new(risk, [stored, &object.wanted], recent, now);
-                let unlisted = |error| {
-                    let why = "the edit could take the pipeline from collectors, and waits until they can be counted";
-                    Reason::ListCollectorsFailed.failed(format!("{why}: {error}"))
-                };
-                let setback = held.or_else(|| self.retry.error.as_ref().map(unlisted));
-                let was_held = object.stored_reason() == Reason::ChangeHeld;
-                Err(Hold { setback, to_count: Some(Box::new(Edit { id, scan, was_held })), until: None })
-            }
+        if until.is_some() && held.is_none() {
+            return Ok(());
         }
+        let to_count = until.is_none().then(|| {
+            Box::new(Edit {
+                id,
+                audiences: [stored, &object.wanted].map(Audience::of),
+                recent: self.recent.get(key).cloned().unwrap_or_default(),
+                count: LossCount::default(),
+                was_held: object.stored_reason() == Reason::ChangeHeld,
+            })
+        });
+        let unlisted = |error| {
+            let why = "the edit could take the pipeline from collectors, and waits until they can be counted";
+            Reason::ListCollectorsFailed.failed(format!("{why}: {error}"))
+        };
+        let setback = held.as_ref().map(HeldChange::setback).or_else(|| self.error.as_ref().map(unlisted));
+        let is_defended = !view.options.report_drift && stored.is_stamped_for(&view.options.cluster_id, key);
+        Err(Box::new(Hold { setback, until, kept: is_defended.then(|| Arc::clone(stored)), held, to_count }))
     }
 
     /// Takes what an object waits for now.
-    pub(super) fn set(&mut self, key: &Key, to_count: Option<Box<Edit>>, is_held: bool) {
-        match to_count.filter(|_| !self.being_counted.contains(key)) {
-            Some(edit) => self.to_count.insert(key.clone(), edit),
-            None => self.to_count.remove(key),
-        };
-        if is_held {
-            self.held.insert(key.clone());
-        } else {
-            self.held.remove(key);
-        }
+    pub(super) fn set(&mut self, key: &Key, hold: Option<Box<Hold>>) {
+        self.to_count.remove(key);
+        self.held.remove(key);
+        let Some(hold) = hold else { return };
+        let to_count = hold.to_count.filter(|_| !self.being_counted.contains(key));
+        self.to_count.extend(to_count.map(|edit| (key.clone(), edit)));
+        self.held.extend(hold.held.map(|held| (key.clone(), held)));
+        self.kept.extend(hold.kept.map(|kept| (key.clone(), kept)));
+    }
+
+    /// Notes that an object's spec is on its way to Fleet, or is there.
+    pub(super) fn handle_passed(&mut self, key: &Key) {
+        self.kept.remove(key);
     }
 
     /// Notes that Fleet has an object's spec, so that what its edit took adds to the next one's loss.
     pub(super) fn handle_synced(&mut self, object: &PipelineObject, limit: LossLimit, now: Instant) {
         let key = &object.meta.key;
+        self.handle_passed(key);
         let Some((edit, _)) = self.counted.remove(key).filter(|(edit, _)| edit.id.digest == object.digest) else {
             return;
         };
-        self.recent.entry(key.clone()).or_default().add(edit.scan.count, limit, now);
+        self.recent.entry(key.clone()).or_default().add(edit.count, limit, now);
     }
 
     pub(super) fn forget(&mut self, key: &Key) {
-        self.set(key, None, false);
+        self.set(key, None);
         self.counted.remove(key);
+        self.kept.remove(key);
         self.recent.remove(key);
     }
 
-    pub(super) fn held(&self) -> &BTreeSet<Key> {
+    pub(super) fn held(&self) -> &BTreeMap<Key, HeldChange> {
         &self.held
     }
 
-    /// When it next wants a call, if at all.
-    pub(super) fn poll_timeout(&self, now: Instant) -> Option<Instant> {
-        let wants_list = !self.to_count.is_empty() && self.being_counted.is_empty();
-        wants_list.then(|| self.retry.due(now))
+    pub(super) fn wants_scan(&self) -> bool {
+        !self.to_count.is_empty()
     }
 
-    pub(super) fn poll_scan(&mut self, now: Instant) -> Option<LossScan> {
-        self.poll_timeout(now).filter(|due| *due == now)?;
+    pub(super) fn poll_scan(&mut self, now: Instant) -> Option<EditsScan> {
         let waiting = std::iter::from_fn(|| self.to_count.pop_first()).take(EDITS_IN_ONE_LIST);
-        let edits: BTreeMap<Key, Edit> = waiting.map(|(key, edit)| (key, *edit)).collect();
-        self.being_counted = edits.keys().cloned().collect();
-        Some(LossScan { edits, was_filled: false })
+        let edits: Vec<(Key, Edit)> = waiting.map(|(key, edit)| (key, *edit)).collect();
+        self.being_counted = edits.iter().map(|(key, _)| key.clone()).collect();
+        let audiences = Audiences::new(edits.iter().flat_map(|(_, edit)| &edit.audiences));
+        (!edits.is_empty()).then_some(EditsScan { edits, audiences, now })
     }
 
-    /// Gives the objects to look at again.
-    pub(super) fn handle_scan(&mut self, scan: Result<LossScan, FleetError>, now: Instant) -> BTreeSet<Key> {
-        let is_believed = self.retry.handle_list(scan.as_ref().map(|scan| scan.was_filled), now);
-        if let Some(scan) = scan.ok().filter(|_| is_believed) {
-            // An empty list must not end a hold that a full one has begun.
-            let believed = scan.edits.into_iter().filter(|(_, edit)| scan.was_filled || !edit.was_held);
-            self.counted.extend(believed.map(|(key, edit)| (key, (edit, now))));
-        }
+    /// Takes counts that can be believed, or the `error` of a list. Gives the objects to look at again.
+    pub(super) fn handle_scan(
+        &mut self,
+        scan: Option<EditsScan>,
+        was_filled: bool,
+        error: Option<String>,
+        now: Instant,
+    ) -> BTreeSet<Key> {
+        self.error = error;
+        // An empty list must not end a hold that a full one has begun.
+        let believed = scan.into_iter().flat_map(|scan| scan.edits).filter(|(_, edit)| was_filled || !edit.was_held);
+        self.counted.extend(believed.map(|(key, edit)| (key, (edit, now))));
         mem::take(&mut self.being_counted)
     }
 }
 
-fn held(object: &PipelineObject, stored: &RemotePipeline, scan: &EditScan, limit: LossLimit) -> Option<Setback> {
-    let loss = scan.count.loss();
+fn held(object: &PipelineObject, stored: &RemotePipeline, edit: &Edit, limit: LossLimit) -> Option<HeldChange> {
+    let loss = edit.count.loss();
     if !limit.holds(loss) || object.approves_loss_of(loss.lost) {
         return None;
     }
-    let Key { namespace, name } = &object.meta.key;
-    let approval = Approval::offered(&object.digest, loss.lost);
-    Some(Reason::ChangeHeld.waiting(format!(
-        "{}, so Fleet keeps what it has. Revert it, or approve it with: \
-         kubectl -n {namespace} annotate --overwrite fmp/{name} {APPROVE_LOSS}={approval}",
-        scan.describe(&stored.name)
-    )))
+    let why = format!("the edit would take {} from {}, {}", stored.name, edit.count.describe(), edit.id.risk);
+    Some(HeldChange::of_edit(Kind::Pipeline, &object.meta.key, why, Approval::offered(&object.digest, loss.lost)))
 }

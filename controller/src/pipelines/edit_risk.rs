@@ -1,23 +1,19 @@
-//! What an edit of a Pipeline could take from collectors. The controller and `plan` both count it here.
+//! What an edit of a Pipeline could take from collectors.
 
 use std::fmt;
 
 use fleet_shared::{alloy::Interface, resources::ConfigType, text::clip};
-use tokio::time::Instant;
 
 use super::{
     compare::{differences, parsed},
     contents::{Outline, has_inputs_tied_to_name, is_blank},
     object::PipelineObject,
 };
-use crate::{
-    controls::{LossCount, RecentLosses},
-    fleet::{Audience, RemoteCollector, RemotePipeline, Scan},
-};
+use crate::fleet::RemotePipeline;
 
 /// Why an edit could take a pipeline from collectors.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Risk {
+pub(super) enum Risk {
     /// Its matchers or its type may reach fewer.
     Narrows,
     Empties,
@@ -29,7 +25,7 @@ pub(crate) enum Risk {
 
 impl Risk {
     /// The risk of replacing `stored` with what `object` asks for, among all the pipelines `in_fleet`.
-    pub(crate) fn of<'a>(
+    pub(super) fn of<'a>(
         object: &PipelineObject,
         stored: &RemotePipeline,
         in_fleet: impl Iterator<Item = &'a RemotePipeline>,
@@ -98,46 +94,6 @@ impl fmt::Display for Risk {
             Self::EndsExport(reader) => write!(f, "because it ends an export that {reader} reads"),
             Self::Renames => f.write_str("because under a new name they would read logs again or fight for a port"),
         }
-    }
-}
-
-/// Counts whom one edit takes a pipeline from.
-#[derive(Clone, Debug)]
-pub(crate) struct EditScan {
-    pub(crate) risk: Risk,
-    before: Audience,
-    after: Audience,
-    recent: RecentLosses,
-    now: Instant,
-    pub(crate) count: LossCount,
-}
-
-impl EditScan {
-    pub(crate) fn new(risk: Risk, [stored, wanted]: [&RemotePipeline; 2], recent: RecentLosses, now: Instant) -> Self {
-        Self {
-            risk,
-            before: Audience::of(stored),
-            after: Audience::of(wanted),
-            recent,
-            now,
-            count: LossCount::default(),
-        }
-    }
-
-    /// The start of a message about it, once it has seen all collectors.
-    pub(crate) fn describe(&self, pipeline: &str) -> String {
-        format!("the edit would take {pipeline} from {}, {}", self.count.describe(), self.risk)
-    }
-}
-
-impl Scan for EditScan {
-    fn see(&mut self, collector: &RemoteCollector) {
-        if collector.marked_inactive_at.is_some() {
-            return;
-        }
-        let had = self.before.includes(collector);
-        let has = self.risk == Risk::Narrows && self.after.includes(collector);
-        self.count.see(&collector.id, [had, has], &self.recent, self.now);
     }
 }
 

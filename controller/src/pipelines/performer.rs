@@ -92,10 +92,6 @@ impl Performer<Pipelines> for Caller {
                 let fleet = self.fleet.clone();
                 self.running.spawn(async move { Done::Losses(fleet.scan_collectors(turn, scan).await) });
             }
-            Task::CountDeletionLosses(turn, scan) => {
-                let fleet = self.fleet.clone();
-                self.running.spawn(async move { Done::DeletionLosses(fleet.scan_collectors(turn, scan).await) });
-            }
             Task::Readers(readers) => _ = self.readers.send_replace(readers),
             Task::Rollout(task) => {
                 let work = self.rollouts.clone().execute(task);

@@ -34,6 +34,8 @@ pub(crate) struct Call {
     pub(crate) fields: Vec<&'static str>,
     /// The object that the pipeline is handed to.
     pub(crate) heir: Option<Meta>,
+    /// Whether it sends what Fleet had before an edit that is held, and not the spec.
+    pub(super) restores: bool,
     pub(super) purpose: Purpose,
 }
 
@@ -105,8 +107,8 @@ impl Answered {
 
     /// The record of this call, if it has put the object's spec into Fleet.
     pub(super) fn last_write(&self) -> Option<LastWrite> {
-        let Call { request, object, digest, heir, .. } = &self.call;
-        if heir.is_some() || !matches!(request, Request::Create(_) | Request::Update(_)) {
+        let Call { request, object, digest, heir, restores, .. } = &self.call;
+        if heir.is_some() || *restores || !matches!(request, Request::Create(_) | Request::Update(_)) {
             return None;
         }
         let stored = self.stored()?.contents_digest().into();

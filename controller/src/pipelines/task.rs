@@ -2,8 +2,7 @@
 
 use super::{
     canary,
-    deletion_harm::DeletionScan,
-    edit_holds::LossScan,
+    loss_scan::LossScan,
     request::{Answered, Call},
 };
 use crate::{
@@ -17,8 +16,7 @@ pub(crate) enum Task {
     /// Read the page of collectors' state with this token.
     Health(Turn, Filter, String),
     /// Show it every collector.
-    CountLosses(Turn, LossScan),
-    CountDeletionLosses(Turn, DeletionScan),
+    CountLosses(Turn, Box<LossScan>),
     /// Tell the attributes' core.
     Readers(Readers),
 }
@@ -30,6 +28,5 @@ pub(crate) enum Done {
     /// It comes unasked, once each resync. The error says why there is none.
     Counted(Box<Result<Census, String>>),
     Consent(Consent),
-    Losses(Result<LossScan, FleetError>),
-    DeletionLosses(Result<DeletionScan, FleetError>),
+    Losses(Result<Box<LossScan>, FleetError>),
 }

@@ -47,6 +47,10 @@ impl<C: Core> Stepper<C> {
         &self.core
     }
 
+    pub(crate) fn listing(&self) -> &Listing<C::Item> {
+        &self.listing
+    }
+
     pub(crate) fn list_due(&self) -> Option<Instant> {
         (!self.is_listing).then(|| self.timer.due())
     }

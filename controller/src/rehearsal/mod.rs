@@ -8,4 +8,4 @@ mod running;
 
 pub(crate) use cluster::{ClusterCopy, Standing};
 pub(crate) use fleet::{FleetCopy, without_rollouts};
-pub(crate) use running::{Rehearsal, Scene};
+pub(crate) use running::{NO_BRAKE, Rehearsal, Scene};

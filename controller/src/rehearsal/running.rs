@@ -13,8 +13,9 @@ use crate::{
     claims::{Errand, Outcome},
     clock::{Now, earliest},
     cluster::{Reports, maps},
-    controls::{self, BrakeFlags, LossLimit},
-    fleet::{RemoteCollector, budget::Lane},
+    controls::{self, BrakeFlags, HeldChange, LossLimit},
+    fleet::{RemoteCollector, Scan, budget::Lane},
+    interned::Text,
     pipelines::{self, Answered, Call, Pipelines, RolloutDone, RolloutTask, object::PipelineObject},
     reconcile::{Common, Core, Event, Stepper},
     settings::Options,
@@ -26,7 +27,8 @@ const RESYNC: Duration = Duration::from_secs(60);
 const REST: Duration = Duration::from_secs(190);
 /// Far more than any object or collector takes. It only keeps a fault in a core from hanging a command.
 const STEPS_EACH: usize = 1000;
-const NO_BRAKE: BrakeFlags = BrakeFlags { max_pipeline_deletions: 0, max_collector_deletions: 0, loss: LossLimit::OFF };
+pub(crate) const NO_BRAKE: BrakeFlags =
+    BrakeFlags { max_pipeline_deletions: 0, max_collector_deletions: 0, loss: LossLimit::OFF };
 
 /// All that a controller would find at its start.
 pub(crate) struct Scene {
@@ -34,6 +36,8 @@ pub(crate) struct Scene {
     /// The kinds that it reconciles.
     pub(crate) kinds: Vec<Kind>,
     pub(crate) brake: BrakeFlags,
+    /// Where the brake's ConfigMap is.
+    pub(crate) namespace: String,
     pub(crate) cluster: ClusterCopy,
     /// The pages of claims.
     pub(crate) claims: Vec<maps::Stored>,
@@ -43,8 +47,6 @@ pub(crate) struct Scene {
 pub(crate) struct Rehearsal {
     pub(crate) cluster: ClusterCopy,
     pub(crate) fleet: FleetCopy,
-    /// Whether the real brake would hold its deletions.
-    pub(crate) has_tripped_brake: bool,
     pipelines: Stepper<Pipelines>,
     attributes: Stepper<Attributes>,
     common: Common,
@@ -54,6 +56,8 @@ pub(crate) struct Rehearsal {
     syncs: BTreeMap<Key, (ExternalAttributeSyncSpec, Fetch)>,
     /// When a core last changed anything.
     stirred: Now,
+    /// Whether the attributes' core knows the pipelines as they are.
+    has_shown_pipelines: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,21 +69,18 @@ enum Fetch {
 
 impl Rehearsal {
     /// Lets the cores look at everything once. They make no call yet.
-    pub(crate) fn start(Scene { options, kinds, brake, mut cluster, claims, fleet }: Scene) -> Self {
+    pub(crate) fn start(Scene { options, kinds, brake, namespace, mut cluster, claims, fleet }: Scene) -> Self {
         let now = Now::read();
         let switched_off: Vec<Kind> = Kind::WITH_ATTRIBUTES.into_iter().filter(|kind| !kinds.contains(kind)).collect();
         let has_attributes = switched_off.len() < Kind::WITH_ATTRIBUTES.len();
-        // A plan shows what a held change would do, and works out for itself that it is held.
-        let brake = BrakeFlags { loss: LossLimit::OFF, ..brake };
         let controls =
-            controls::State::new("", brake, controls::braked_kinds(|kind| kinds.contains(&kind)), now.instant);
+            controls::State::new(&namespace, brake, controls::braked_kinds(|kind| kinds.contains(&kind)), now.instant);
         cluster.leave_rollouts_out();
         let pipelines = Pipelines::new(pipelines::Settings { has_attributes, ..Default::default() });
         let attributes = Attributes::new(switched_off, usize::MAX, now.instant).for_rehearsal();
         let mut rehearsal = Self {
             cluster,
             fleet,
-            has_tripped_brake: false,
             pipelines: Stepper::new(pipelines, now.instant),
             attributes: Stepper::new(attributes, now.instant),
             common: Common { options, resync: RESYNC, controls },
@@ -87,6 +88,7 @@ impl Rehearsal {
             claims,
             syncs: BTreeMap::new(),
             stirred: now,
+            has_shown_pipelines: false,
         };
 
         let watched = rehearsal.attributes.core().watched();
@@ -99,6 +101,9 @@ impl Rehearsal {
             }
             rehearsal.tell(kind, Change::Warm);
         }
+        // A core doubts a list that is empty until a later one agrees.
+        rehearsal.list();
+        rehearsal.now = now.after(Duration::from_millis(1));
         rehearsal.list();
         rehearsal.attributes.wake_at = Some(now.instant);
         // The first reads the claims, and the second settles who owns what.
@@ -110,6 +115,33 @@ impl Rehearsal {
     /// What the attributes' core knows of a collector.
     pub(crate) fn account(&self, collector: &RemoteCollector) -> Account {
         self.attributes.core().account(collector)
+    }
+
+    /// The changes that wait for a person's approval.
+    pub(crate) fn held_changes(&self) -> Vec<HeldChange> {
+        self.pipelines.core().held_changes().cloned().chain(self.attributes.core().held_changes()).collect()
+    }
+
+    /// Why deletions wait for a person's decision, if any do.
+    pub(crate) fn held_wave(&self) -> Option<String> {
+        self.common.controls.held_wave()
+    }
+
+    /// The pipelines that approved changes of attributes take from collectors.
+    pub(crate) fn approved_losses(&self) -> impl Iterator<Item = &Text> {
+        self.attributes.core().approved_losses()
+    }
+
+    /// Goes on as if a person approved all that waits.
+    pub(crate) fn release_brake(&mut self) {
+        self.common.controls.set_limits(NO_BRAKE);
+        self.wake_both();
+        self.stirred = self.now;
+    }
+
+    fn wake_both(&mut self) {
+        self.pipelines.wake_at = Some(self.now.instant);
+        self.attributes.wake_at = Some(self.now.instant);
     }
 
     /// The syncs whose sources the controller would ask now. Each is given once.
@@ -151,6 +183,8 @@ impl Rehearsal {
             return false;
         } else if let Some(lane) = self.pipelines.lanes.first() {
             self.advance_pipelines(Some(*lane));
+        } else if !self.has_shown_pipelines {
+            self.show_pipelines();
         } else if let Some(lane) = self.attributes.lanes.first() {
             self.advance_attributes(Some(*lane));
         } else {
@@ -175,6 +209,12 @@ impl Rehearsal {
         self.pipelines.take_list(Ok(pipelines), self.now.instant, &self.common, self.now);
         let collectors = self.fleet.collectors.values().cloned().collect();
         self.attributes.take_list(Ok(collectors), self.now.instant, &self.common, self.now);
+        self.show_pipelines();
+    }
+
+    fn show_pipelines(&mut self) {
+        self.has_shown_pipelines = true;
+        self.complete(attributes::Done::Pipelines(self.pipelines.listing().copy()));
     }
 
     fn advance_pipelines(&mut self, turn: Option<Lane>) {
@@ -185,12 +225,13 @@ impl Rehearsal {
                 pipelines::Task::Rollout(RolloutTask::Load) => {
                     pipelines::Done::Rollout(RolloutDone::Loaded(Ok(Vec::new())))
                 }
-                pipelines::Task::Rollout(_)
-                | pipelines::Task::Health(..)
-                | pipelines::Task::CountLosses(..)
-                | pipelines::Task::CountDeletionLosses(..) => {
-                    continue;
+                pipelines::Task::CountLosses(_, mut scan) => {
+                    for collector in self.fleet.collectors.values() {
+                        scan.see(collector);
+                    }
+                    pipelines::Done::Losses(Ok(scan))
                 }
+                pipelines::Task::Rollout(_) | pipelines::Task::Health(..) => continue,
                 pipelines::Task::Readers(readers) => {
                     self.complete(attributes::Done::Readers(readers));
                     continue;
@@ -208,6 +249,7 @@ impl Rehearsal {
             call.request.set_contents(object.wanted.contents);
         }
         self.stirred = self.now;
+        self.has_shown_pipelines = false;
         Answered { answer: self.fleet.call(&call), call }
     }
 
@@ -238,6 +280,7 @@ impl Rehearsal {
                 Task::Consent(consent) => {
                     self.pipelines.take(Event::Done(pipelines::Done::Consent(consent)), &self.common, self.now);
                 }
+                Task::ListPipelines => self.pipelines.timer.ask(self.now.instant),
                 Task::Claims(_) | Task::FollowNewcomers(_) => {}
             }
         }
@@ -267,14 +310,8 @@ impl Rehearsal {
                 self.stirred = self.now;
             }
         }
-        if !have_controls_moved {
-            return;
+        if have_controls_moved {
+            self.wake_both();
         }
-        if self.common.controls.next_write().is_some() {
-            self.has_tripped_brake = true;
-            self.common.controls.set_limits(NO_BRAKE);
-        }
-        self.pipelines.wake_at = Some(self.now.instant);
-        self.attributes.wake_at = Some(self.now.instant);
     }
 }

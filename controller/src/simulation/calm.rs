@@ -34,6 +34,7 @@ impl World {
             self.list_if_needed();
             self.decide("approve");
             self.approve_rollouts();
+            self.approve_all_changes();
             let verdict = self.check_calm().and_then(|()| {
                 self.pass(LOOK_EVERY);
                 self.list_if_needed();

@@ -75,8 +75,11 @@ impl Process {
 impl World {
     pub(super) fn start(&mut self) {
         self.note("the controller starts");
+        if let Some(oracle) = &mut self.losses {
+            oracle.see_start();
+        }
         self.feed_watches();
-        let mut process = Process::new(self.options(), self.setup.resync, self.now.instant);
+        let mut process = Process::new(self.options(), self.setup.limits, self.setup.resync, self.now.instant);
         for (name, map) in [FREEZE, WAVE].into_iter().filter_map(|name| self.cluster.maps.get_key_value(name)) {
             process.common.controls.take(&Key::new("system", name), Some(map));
         }
@@ -148,6 +151,7 @@ impl World {
         match action {
             Action::AdvancePipelines(turn) => {
                 let (effects, has_moved) = process.pipelines.advance(turn, &mut process.common, now);
+                process.show_pipelines(now);
                 self.report(effects.reports, has_moved);
                 for task in effects.tasks {
                     match task {
@@ -165,16 +169,6 @@ impl World {
                             |process, scan, now| {
                                 process.pipelines.take(
                                     Event::Done(crate::pipelines::Done::Losses(scan)),
-                                    &process.common,
-                                    now,
-                                )
-                            },
-                        ),
-                        Task::CountDeletionLosses(_, scan) => self.exchange(
-                            move |world| world.scan(scan),
-                            |process, scan, now| {
-                                process.pipelines.take(
-                                    Event::Done(crate::pipelines::Done::DeletionLosses(scan)),
                                     &process.common,
                                     now,
                                 )

@@ -1,12 +1,11 @@
 //! What `plan` foresees in a frozen world is what the controller does after the thaw.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use fleet_shared::{resources::Kind, watch::Key};
 
-use super::{cluster::reason, fleet::formatted, process::BRAKE, step::Step, story::Story, world::World};
+use super::{cluster::reason, fleet::formatted, losses, step::Step, story::Story, world::World};
 use crate::{
-    controls::{BrakeFlags, LossLimit},
     fleet::{
         RemoteCollector, RemotePipeline,
         snapshot::{Item, Items},
@@ -20,7 +19,7 @@ type Picture = BTreeMap<String, String>;
 fn picture<'a>(
     pipelines: impl Iterator<Item = &'a RemotePipeline>,
     collectors: impl Iterator<Item = &'a RemoteCollector>,
-    conflicts: impl Iterator<Item = (Kind, &'a Key)>,
+    reasons: impl Iterator<Item = (Kind, &'a Key, String)>,
 ) -> Picture {
     let mut picture = Picture::new();
     for pipeline in pipelines {
@@ -34,7 +33,8 @@ fn picture<'a>(
     for RemoteCollector { id, name, enabled, remote_attributes, .. } in collectors {
         picture.insert(format!("collector {id}"), format!("{name} {enabled:?} {:?}", remote_attributes.to_map()));
     }
-    picture.extend(conflicts.map(|(kind, key)| (format!("{kind} {key}"), "Conflict".into())));
+    let shown = reasons.filter(|(.., reason)| ["Conflict", "ChangeHeld"].contains(&reason.as_str()));
+    picture.extend(shown.map(|(kind, key, reason)| (format!("{kind} {key}"), reason)));
     picture
 }
 
@@ -45,11 +45,12 @@ fn copy<'a, T: Item + Clone>(items: impl Iterator<Item = &'a T>) -> Items<T> {
 impl World {
     fn picture(&self) -> Picture {
         let stack = self.fleet.stack();
-        let conflicts = self.cluster.objects.iter().filter(|(_, object)| reason(object) == "Conflict");
-        picture(stack.pipelines.values(), stack.collectors.values(), conflicts.map(|((kind, key), _)| (*kind, key)))
+        let reasons = self.cluster.objects.iter().map(|((kind, key), object)| (*kind, key, reason(object).into()));
+        picture(stack.pipelines.values(), stack.collectors.values(), reasons)
     }
 
-    fn foresee(&self) -> Picture {
+    /// What comes of itself, and what once all that is held has been approved.
+    fn foresee(&self) -> [Picture; 2] {
         let mut cluster = ClusterCopy::default();
         for ((kind, key), object) in &self.cluster.objects {
             cluster.put(*kind, key, object.clone());
@@ -58,7 +59,8 @@ impl World {
         let mut rehearsal = Rehearsal::start(Scene {
             options: self.options(),
             kinds: Kind::WITH_ATTRIBUTES.into_iter().chain([Kind::Pipeline]).collect(),
-            brake: BrakeFlags { max_pipeline_deletions: BRAKE, max_collector_deletions: BRAKE, loss: LossLimit::OFF },
+            brake: self.setup.limits,
+            namespace: "system".into(),
             cluster,
             claims: self.cluster.maps_named("fleet-claims-"),
             fleet: FleetCopy {
@@ -67,6 +69,12 @@ impl World {
                 calls: 0,
             },
         });
+        let held = self.rehearse(&mut rehearsal);
+        rehearsal.release_brake();
+        [held, self.rehearse(&mut rehearsal)]
+    }
+
+    fn rehearse(&self, rehearsal: &mut Rehearsal) -> Picture {
         loop {
             assert!(rehearsal.run(), "the rehearsal does not come to rest");
             let fetches = rehearsal.take_fetches();
@@ -77,13 +85,15 @@ impl World {
                 rehearsal.take_harvest(key, self.harvest());
             }
         }
-        let Rehearsal { cluster, fleet, .. } = &rehearsal;
-        let is_conflict = |standing| matches!(standing, Standing::Unready(reason, _) if reason == "Conflict");
-        let conflicts = cluster.all().filter(|(_, key, stored)| is_conflict(Standing::of(key, stored)));
+        let Rehearsal { cluster, fleet, .. } = &*rehearsal;
+        let reason = |key, stored| match Standing::of(key, stored) {
+            Standing::Unready(reason, _) => reason,
+            _ => String::new(),
+        };
         picture(
             fleet.pipelines.values().map(Arc::as_ref),
             fleet.collectors.values().map(Arc::as_ref),
-            conflicts.map(|(kind, key, _)| (kind, key)),
+            cluster.all().map(|(kind, key, stored)| (kind, key, reason(key, stored))),
         )
     }
 }
@@ -100,7 +110,7 @@ fn what_plan_foresees_is_what_the_controller_then_does() {
         }
         let before = world.picture();
 
-        let foreseen = world.foresee();
+        let [_, foreseen] = world.foresee();
         world.take(Step::Settle);
 
         assert_eq!(world.violation(), None, "seed {seed}");
@@ -108,4 +118,26 @@ fn what_plan_foresees_is_what_the_controller_then_does() {
         changes += foreseen.iter().filter(|(name, state)| before.get(*name) != Some(state)).count();
     }
     assert!(changes > 100, "the seeds changed only {changes} things");
+}
+
+#[test]
+fn what_plan_foresees_to_be_held_is_what_the_controller_then_holds() {
+    let mut holds = 0;
+    for seed in 0..super::setting("FLEET_FORESIGHT_SEEDS", 20) {
+        let [past, mistakes] = losses::story_of_mistakes(seed);
+        let mut world = past.play();
+        // A plan sees all changes at once, and so does a controller that starts.
+        world.crash(Duration::from_secs(1));
+        for step in mistakes.steps {
+            world.begin(step);
+        }
+
+        let [foreseen, _] = world.foresee();
+        world.take(Step::Wait(120_000));
+
+        assert_eq!(world.violation(), None, "seed {seed}");
+        assert_eq!(foreseen, world.picture(), "seed {seed}\n{}", world.trace.join("\n"));
+        holds += usize::from(foreseen.values().any(|state| state == "ChangeHeld"));
+    }
+    assert!(holds >= 5, "only {holds} seeds have a hold");
 }

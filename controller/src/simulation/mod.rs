@@ -1,7 +1,8 @@
 //! Drives the real cores against a cluster and a Fleet in memory, on a simulated clock.
 //!
 //! A seed gives a `story` of steps, which `people` and `hands` take. `driving` and `performing` stand in for the driver.
-//! The `ledger` judges each write as it is sent, and `calm` what comes of it all. `rollouts` and `fleet_wide` have their parts.
+//! The `ledger` judges each write as it is sent, and `calm` what comes of it all. `rollouts`, `fleet_wide` and
+//! `losses` have their parts.
 
 mod calm;
 mod cluster;
@@ -13,6 +14,7 @@ mod foresight;
 mod hands;
 mod ledger;
 mod lives;
+mod losses;
 mod people;
 mod performing;
 mod process;
@@ -31,20 +33,29 @@ fn setting(name: &str, default: u64) -> u64 {
 }
 
 /// The shortest story that a failing seed shrinks to, with all that happens in it.
-fn explain(seed: u64) -> String {
-    let story = Story::of(seed).shrunk();
+fn explain(seed: u64, story: Story) -> String {
+    let story = if setting("FLEET_SIMULATION_SHRINK", 1) > 0 { story.shrunk() } else { story };
     let world = story.play();
     format!("seed {seed}: {}\n{:?}\n{}", world.violation().unwrap(), story.setup, world.trace.join("\n"))
 }
 
 #[test]
 fn every_seed_keeps_the_invariants() {
+    play_seeds(Story::of, 200);
+}
+
+#[test]
+fn every_seed_loses_no_more_than_the_limit_without_an_approval_and_holds_no_ordinary_work() {
+    play_seeds(losses::story, 40);
+}
+
+fn play_seeds(story: fn(u64) -> Story, usual_count: u64) {
     let first = setting("FLEET_SIMULATION_FIRST", 0);
-    let seeds = first..first + setting("FLEET_SIMULATION_SEEDS", 200);
+    let seeds = first..first + setting("FLEET_SIMULATION_SEEDS", usual_count);
     let threads = thread::available_parallelism().map_or(1, NonZero::get);
     let play_share = |share| {
         let own = seeds.clone().skip(share).step_by(threads);
-        own.filter_map(|seed| Some((seed, Story::of(seed).play().ledger.violation?))).collect::<Vec<_>>()
+        own.filter_map(|seed| Some((seed, story(seed).play().ledger.violation?))).collect::<Vec<_>>()
     };
 
     let mut failed: Vec<(u64, String)> = thread::scope(|scope| {
@@ -56,7 +67,9 @@ fn every_seed_keeps_the_invariants() {
     for (seed, violation) in &failed {
         println!("{seed}: {violation}");
     }
-    assert!(failed.is_empty(), "{} seeds fail\n{}", failed.len(), explain(failed[0].0));
+    if let Some((seed, _)) = failed.first() {
+        panic!("{} seeds fail\n{}", failed.len(), explain(*seed, story(*seed)));
+    }
 }
 
 #[test]

@@ -67,6 +67,7 @@ impl World {
             Step::Thaw => self.thaw(),
             Step::Decide(choice) => self.wait_and_decide(choice),
             Step::SetRack(id, rack) => self.set_rack(id, rack),
+            Step::Loss(step) => self.take_loss_step(step),
             Step::Rollout(step) => self.take_rollout_step(step),
 
             Step::EditPipeline(name) => self.edit_pipeline(name),

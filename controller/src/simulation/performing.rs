@@ -61,6 +61,7 @@ impl World {
         let stored = self.cluster.get(kind, &meta.key);
         self.ledger.see_object(&meta.uid, stored, self.fleet.stack());
         self.note(format!("{kind:?} {}: {}", meta.key, stored.map_or("gone", reason)));
+        self.judge_losses();
     }
 
     pub(super) fn write_wave(&mut self, write: WaveWrite) {
@@ -69,6 +70,7 @@ impl World {
                 world.cluster.write_wave(&write);
                 world.ledger.see_wave(world.cluster.maps.get(WAVE), world.now.instant);
                 world.note(format!("the wave: {:?}", world.cluster.maps.get(WAVE).map(|map| &map["data"]["held"])));
+                world.judge_losses();
             }
         };
         self.exchange(serve, |_, (), _| {});
@@ -77,6 +79,7 @@ impl World {
     pub(super) fn note_write<T>(&mut self, what: &str, answer: &Result<T, FleetError>) {
         self.ledger.writes += 1;
         self.note(format!("Fleet: {what}: {}", answer.as_ref().map_or_else(|error| error.code, |_| "ok")));
+        self.judge_losses();
         if let Some(down) = self.faults.crash_at_write.take() {
             self.crash(down);
         }
@@ -85,14 +88,15 @@ impl World {
     pub(super) fn call(&mut self, mut call: Call) {
         let is_read = matches!(call.request, Request::Get(_) | Request::Find(_));
         let is_rolled = ROLLED.contains(&&*call.object.key.name);
-        if !is_rolled {
+        let is_on_ledger = !is_rolled && self.losses.is_none();
+        if is_on_ledger {
             self.ledger.judge_call(&call, &self.fleet, self.now.instant);
         }
         let serve = move |world: &mut Self| {
             let answer = world.fill_in_contents(&mut call).and_then(|()| {
                 world.fleet.serve(is_read, |fleet| {
                     let stored = fleet.call(&call.request, world.now)?;
-                    world.ledger.see_call(&call, stored.as_ref().filter(|_| !is_rolled));
+                    world.ledger.see_call(&call, stored.as_ref().filter(|_| is_on_ledger));
                     Ok(stored)
                 })
             });
@@ -133,6 +137,7 @@ impl World {
             Task::Recall(_) => {}
             Task::StopPolling(key) => _ = pollers.remove(&key),
             Task::FollowNewcomers(is_on) => self.process.as_mut().unwrap().follows_newcomers = is_on,
+            Task::ListPipelines => self.process.as_mut().unwrap().pipelines.timer.ask(self.now.instant),
             Task::Consent(consent) => self.pass_on(|process, now| {
                 process.pipelines.take(Event::Done(pipelines::Done::Consent(consent)), &process.common, now);
             }),
@@ -144,7 +149,9 @@ impl World {
     }
 
     fn send_batch(&mut self, batch: Batch) {
-        self.ledger.judge_batch(&batch, self.fleet.stack(), &self.cluster.claims(), self.now.instant);
+        if self.losses.is_none() {
+            self.ledger.judge_batch(&batch, self.fleet.stack(), &self.cluster.claims(), self.now.instant);
+        }
         self.complete(move |world| {
             let is_read = matches!(batch.request, attributes::Request::Get(_));
             let answer = world.fleet.serve(is_read, |fleet| {

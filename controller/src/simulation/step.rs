@@ -3,7 +3,7 @@
 use fleet_shared::{resources::Kind, watch::Key};
 use serde_json::{Value, json};
 
-use super::{fleet_wide::WIDE, rollouts::RolloutStep};
+use super::{fleet_wide::WIDE, losses::LossStep, rollouts::RolloutStep};
 
 /// Objects, pipelines and collectors all take their names from here.
 pub(super) const NAMES: [Name; 5] = ["a", "b", "c", "d", "e"];
@@ -209,6 +209,7 @@ pub(super) enum Step {
     SetRack(Name, Option<Name>),
 
     Rollout(RolloutStep),
+    Loss(LossStep),
 
     // In Fleet, by hand.
     EditPipeline(Name),
@@ -251,7 +252,7 @@ pub(super) enum Step {
     Wait(u64),
     /// Both services are listed, as if the time between lists were over.
     Resync,
-    /// All faults end, held waves are approved, and everything has to come right.
+    /// All faults end, all that is held is approved, and everything has to come right.
     Settle,
     /// After settling, nothing may be written through lists and a restart.
     Rest,

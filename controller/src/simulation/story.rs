@@ -24,7 +24,7 @@ const BRAKED: [Kind; 2] = [Kind::Pipeline, Kind::Collector];
 const KINDS: [Kind; 4] = [Kind::Pipeline, Kind::Collector, Kind::RemoteAttributePolicy, Kind::ExternalAttributeSync];
 
 /// Steps that belong together.
-type Theme = fn(&mut Rng) -> Vec<Step>;
+pub(super) type Theme = fn(&mut Rng) -> Vec<Step>;
 
 /// A story has only some of these, so that each gets further than it would among all.
 const THEMES: [Theme; 10] = [
@@ -54,7 +54,7 @@ impl Story {
             reports_drift: random.u8(..4) == 0,
             has_lagging_lists: random.bool(),
             resync: Duration::from_secs(pick(random, &[10, 60, 86_400, 86_400])),
-            missing_kind: None,
+            ..Setup::default()
         };
         let mut themes: Vec<Theme> = THEMES.into_iter().filter(|_| random.bool()).collect();
         themes.push(time);

@@ -11,11 +11,12 @@ use super::{
     cluster::Cluster,
     fleet::Fleet,
     ledger::Ledger,
-    process::Process,
+    losses::LossOracle,
+    process::{LIMITS, Process},
     rollouts::{Agents, Oracle},
     step::Name,
 };
-use crate::{clock::Now, settings::Options};
+use crate::{clock::Now, controls::BrakeFlags, settings::Options};
 
 /// Delays are whole numbers of these, so that things often happen at the same moment.
 pub(super) const TICK: Duration = Duration::from_millis(20);
@@ -30,6 +31,7 @@ pub(super) struct Setup {
     pub(super) reports_drift: bool,
     pub(super) has_lagging_lists: bool,
     pub(super) resync: Duration,
+    pub(super) limits: BrakeFlags,
     /// A kind that has no CRD.
     pub(super) missing_kind: Option<Kind>,
 }
@@ -37,7 +39,7 @@ pub(super) struct Setup {
 impl Default for Setup {
     fn default() -> Self {
         let resync = Duration::from_secs(86_400);
-        Self { seed: 0, reports_drift: false, has_lagging_lists: false, resync, missing_kind: None }
+        Self { seed: 0, reports_drift: false, has_lagging_lists: false, resync, limits: LIMITS, missing_kind: None }
     }
 }
 
@@ -67,6 +69,8 @@ pub(super) struct World {
     pub(super) fleet: Fleet,
     pub(super) agents: Agents,
     pub(super) oracle: Oracle,
+    /// In a story about losses, it judges in the ledger's place.
+    pub(super) losses: Option<LossOracle>,
     pub(super) source: Source,
     pub(super) faults: Faults,
     pub(super) process: Option<Process>,
@@ -97,6 +101,7 @@ impl World {
             fleet,
             agents: Agents::default(),
             oracle: Oracle::default(),
+            losses: None,
             source: Source { racks: BTreeMap::new(), due: Timestamp::UNIX_EPOCH },
             faults: Faults::default(),
             process: None,

@@ -51,19 +51,19 @@ impl Kind {
         Self::Collector,
     ];
 
-    fn names(self) -> (&'static str, &'static str) {
+    fn names(self) -> (&'static str, &'static str, &'static str) {
         match self {
-            Self::Pipeline => ("Pipeline", "pipelines"),
-            Self::Collector => ("Collector", "collectors"),
-            Self::RemoteAttributePolicy => ("RemoteAttributePolicy", "remoteattributepolicies"),
-            Self::ExternalAttributeSync => ("ExternalAttributeSync", "externalattributesyncs"),
-            Self::CollectorDiscovery => ("CollectorDiscovery", "collectordiscoveries"),
-            Self::PipelineDiscovery => ("PipelineDiscovery", "pipelinediscoveries"),
-            Self::TenantPolicy => ("TenantPolicy", "tenantpolicies"),
-            Self::AdmissionRule => ("AdmissionRule", "admissionrules"),
-            Self::Mesh => ("Mesh", "meshes"),
-            Self::ClusterAttributePolicy => ("ClusterAttributePolicy", "clusterattributepolicies"),
-            Self::ClusterAttributeSync => ("ClusterAttributeSync", "clusterattributesyncs"),
+            Self::Pipeline => ("Pipeline", "pipelines", "fmp"),
+            Self::Collector => ("Collector", "collectors", "fmcol"),
+            Self::RemoteAttributePolicy => ("RemoteAttributePolicy", "remoteattributepolicies", "fmrap"),
+            Self::ExternalAttributeSync => ("ExternalAttributeSync", "externalattributesyncs", "fmeas"),
+            Self::CollectorDiscovery => ("CollectorDiscovery", "collectordiscoveries", "fmcd"),
+            Self::PipelineDiscovery => ("PipelineDiscovery", "pipelinediscoveries", "fmpd"),
+            Self::TenantPolicy => ("TenantPolicy", "tenantpolicies", "fmtp"),
+            Self::AdmissionRule => ("AdmissionRule", "admissionrules", "fmar"),
+            Self::Mesh => ("Mesh", "meshes", "fmm"),
+            Self::ClusterAttributePolicy => ("ClusterAttributePolicy", "clusterattributepolicies", "fmcap"),
+            Self::ClusterAttributeSync => ("ClusterAttributeSync", "clusterattributesyncs", "fmcas"),
         }
     }
 
@@ -75,6 +75,11 @@ impl Kind {
     /// The name in URLs and RBAC rules.
     pub fn plural(self) -> &'static str {
         self.names().1
+    }
+
+    /// The name for kubectl. Other operators have kinds called Pipeline and Collector too.
+    pub fn short_name(self) -> &'static str {
+        self.names().2
     }
 
     /// The name in webhook paths and metric labels.

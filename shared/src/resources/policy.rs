@@ -77,8 +77,28 @@ pub struct RemoteAttributePolicyStatus {
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: i64,
+    /// While an edit waits for the brake: the version that collectors get meanwhile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_force: Option<InForce>,
     /// Ready, Synced and Truncated.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+/// A version of a policy, or of a sync's selector.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct InForce {
+    /// Without it the version is not known, and the keys that the object has set stay as they are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<CollectorSelector>,
+    /// A policy's attributes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attributes: BTreeMap<String, String>,
+    /// A policy's priority.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub priority: i32,
+    /// Whether it only gives defaults.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overridable: bool,
 }

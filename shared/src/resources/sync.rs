@@ -264,6 +264,9 @@ pub struct ExternalAttributeSyncStatus {
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: i64,
+    /// While an edit waits for the brake: the selector that holds meanwhile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_force: Option<super::InForce>,
     /// Ready, Synced, Stalled and Truncated.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]

@@ -37,7 +37,7 @@ pub(in crate::attributes) struct Surroundings<'a> {
     pub(in crate::attributes) batches: &'a mut Batches,
     pub(in crate::attributes) effects: &'a mut Effects,
     pub(in crate::attributes) view: &'a View<'a>,
-    /// Whether the listing lacks a local attribute that a selector or a join reads.
+    /// Whether the listing lacks a local attribute that a selector or a join reads, or suppliers are not known yet.
     pub(in crate::attributes) is_blind: bool,
 }
 
@@ -200,6 +200,11 @@ impl Collectors {
     /// When each pending deletion began, unless the brake knows that already.
     pub(in crate::attributes) fn take_deletions(&mut self, is_wanted_anyway: bool) -> Option<Vec<Timestamp>> {
         self.deletions.take_news().or_else(|| is_wanted_anyway.then(|| self.deletions.all()))
+    }
+
+    /// The IDs whose objects are being deleted, and since when.
+    pub(in crate::attributes) fn deletions(&self) -> impl Iterator<Item = (&Text, Timestamp)> {
+        self.deletions.iter()
     }
 
     pub(in crate::attributes) fn take_disturbed(&mut self) -> BTreeSet<Arc<str>> {

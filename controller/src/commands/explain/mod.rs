@@ -22,7 +22,7 @@ use crate::{
     attributes::collector::CollectorObject,
     flags::{Flags, Format},
     fleet::{Filter, Fleet, RemotePipeline},
-    rehearsal::{FleetCopy, Rehearsal, Scene, without_rollouts},
+    rehearsal::{FleetCopy, NO_BRAKE, Rehearsal, Scene, without_rollouts},
     settings::Options,
 };
 
@@ -55,7 +55,9 @@ pub(super) async fn run(wanted: &str, format: Format, typed: &Flags, fleet: &Fle
     let mut rehearsal = Rehearsal::start(Scene {
         options,
         kinds: sight.kinds,
-        brake: controller.flags().brake,
+        // A copy of one collector cannot show what the brake would hold.
+        brake: NO_BRAKE,
+        namespace: String::new(),
         cluster: sight.objects,
         claims: controller.claims().await.unwrap_or_default(),
         fleet: before.clone(),

@@ -51,21 +51,21 @@ pub(super) async fn report(inputs: Inputs, sources: Option<&Sources>) -> Result<
         report.strays = strays(&objects, &before.pipelines, &scene.options).into_iter().map(stray).collect();
     }
 
-    let limit = scene.brake.loss;
     let mut rehearsal = Rehearsal::start(scene);
-    let unfetched = rehearse(&mut rehearsal, sources, &mut report).await?;
+    let mut unfetched = rehearse(&mut rehearsal, sources, &mut report).await?;
+    let approved = holds::find(&rehearsal, &objects, &before.pipelines, &mut report);
+    if !report.held.is_empty() || rehearsal.held_wave().is_some() {
+        rehearsal.release_brake();
+        unfetched.extend(rehearse(&mut rehearsal, sources, &mut report).await?);
+    }
     verdicts::of_syncs(&unfetched, &rehearsal.cluster, &edits, &mut report);
     verdicts::of_objects(&rehearsal.cluster, &objects, &edits, &mut report);
-    if rehearsal.has_tripped_brake {
-        report.notes.push("so many deletions trip the brake, and wait for a decision".into());
-    }
 
     let after = rehearsal.fleet;
     let pairs = changes::pair([&before.pipelines, &after.pipelines]);
     report.pipelines = changes::of_pipelines(&pairs);
     report.attributes = changes::of_attributes(&before.collectors, &after.collectors);
     report.rollouts = rollouts::planned(&objects, &pairs, &after.collectors);
-    let approved = holds::find(&objects, [&before, &after], limit, &mut report);
     reach::count(&pairs, [&before.collectors, &after.collectors], &approved, &mut report);
     add_rollouts_under_way(&in_rollouts, &objects, &before, &mut report);
     for moved in report.pipelines.iter().filter(|change| change.fields.contains(&changes::ID)) {

@@ -1,56 +1,44 @@
-//! The edits of Pipelines that the brake would hold, and those that carry their approval.
+//! The changes that the brake would hold, and those that carry their approval.
 
 use std::collections::BTreeSet;
 
-use fleet_shared::resources::keys::APPROVE_LOSS;
-use tokio::time::Instant;
+use fleet_shared::resources::{Kind, keys::APPROVE_LOSS};
 
-use super::report::{HeldEdit, Report};
+use super::report::{HeldChange, Report};
 use crate::{
-    controls::{Approval, LossLimit, RecentLosses},
-    fleet::Scan,
-    pipelines::{
-        edit_risk::{EditScan, Risk},
-        object::Mode,
-        plan::Objects,
-    },
-    rehearsal::FleetCopy,
+    fleet::{RemotePipeline, snapshot::Items},
+    pipelines::plan::Objects,
+    rehearsal::Rehearsal,
 };
 
-/// Adds the held edits to the report, and gives the names in Fleet of the pipelines whose loss is approved.
+/// Reports what a rehearsal has come to rest with. Gives the names in Fleet of the pipelines whose loss is approved.
 pub(super) fn find(
+    rehearsal: &Rehearsal,
     objects: &Objects,
-    [before, after]: [&FleetCopy; 2],
-    limit: LossLimit,
+    before: &Items<RemotePipeline>,
     report: &mut Report,
 ) -> BTreeSet<String> {
-    let changing: BTreeSet<&str> = report.pipelines.iter().map(|change| change.name.as_str()).collect();
-    let mut approved = BTreeSet::new();
-    for object in objects.values() {
-        let is_edit = object.mode == Mode::Managed && object.meta.deleted.is_none() && !object.was_in_sync();
-        if !is_edit || !changing.contains(object.wanted.name.as_str()) {
-            continue;
-        }
-        let namesake = || before.pipelines.values().find(|pipeline| pipeline.name == object.wanted.name);
-        let Some(stored) = before.pipelines.get(object.status.id.as_str()).or_else(namesake) else { continue };
-        let Some(risk) = Risk::of(object, stored, after.pipelines.values().map(|pipeline| &**pipeline)) else {
-            continue;
-        };
-
-        let mut scan = EditScan::new(risk, [stored, &object.wanted], RecentLosses::default(), Instant::now());
-        for collector in after.collectors.values() {
-            scan.see(collector);
-        }
-        let loss = scan.count.loss();
-        if object.approves_loss_of(loss.lost) {
+    let held = rehearsal.held_changes();
+    let held_pipelines: BTreeSet<_> =
+        held.iter().filter(|held| held.kind == Kind::Pipeline).map(|held| &held.key).collect();
+    let mut approved: BTreeSet<String> = rehearsal.approved_losses().map(ToString::to_string).collect();
+    for (key, object) in objects {
+        let is_edit = object.meta.deleted.is_none() && !object.was_in_sync();
+        if is_edit && object.approves_loss_of(0) && !held_pipelines.contains(key) {
+            let stored = before.get(object.status.id.as_str()).map_or(&object.wanted, |stored| stored);
             approved.insert(stored.name.clone());
-        } else if limit.holds(loss) {
-            report.held.push(HeldEdit {
-                object: object.meta.key.to_string(),
-                message: scan.describe(&stored.name),
-                annotation: format!("{APPROVE_LOSS}: {}", Approval::offered(&object.digest, loss.lost)),
-            });
         }
     }
+
+    for held in held {
+        report.held.push(HeldChange {
+            kind: held.kind,
+            object: held.key.to_string(),
+            annotation: (!held.is_on_configmap()).then(|| format!("{APPROVE_LOSS}: {}", held.approval)),
+            message: held.why,
+        });
+    }
+    let wave = rehearsal.held_wave().map(|why| format!("{why}, so they trip the brake, and wait for a decision"));
+    report.notes.extend(wave);
     approved
 }

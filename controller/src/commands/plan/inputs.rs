@@ -67,7 +67,8 @@ impl Inputs {
         notes.extend(controller.why_unknown());
         notes.extend(controller.freeze().await);
         let fleet = FleetCopy { pipelines, collectors, calls: 0 };
-        let scene = Scene { options, kinds, brake: flags.brake, cluster: objects, claims, fleet };
+        let namespace = controller.namespace().map_or_else(|| flags.own_namespace(cluster), Into::into);
+        let scene = Scene { options, kinds, brake: flags.brake, namespace, cluster: objects, claims, fleet };
         Ok(Self { scene, edits: overlay.edits, decided: overlay.decided, gaps, notes, rate: flags.fleet.rate() })
     }
 }

@@ -17,7 +17,7 @@ pub(super) struct Report {
     pub(super) collectors: usize,
     pub(super) losing: usize,
     pub(super) rollouts: Vec<PlannedRollout>,
-    pub(super) held: Vec<HeldEdit>,
+    pub(super) held: Vec<HeldChange>,
     pub(super) conflicts: Vec<Obstacle>,
     pub(super) unplanned: Vec<Gap>,
     pub(super) dependencies: Vec<Dependency>,
@@ -73,13 +73,14 @@ pub(super) struct Reach {
     pub(super) updated: usize,
 }
 
-/// An edit that the brake would hold. The rest of the plan shows it as if it were approved.
+/// A change that the brake would hold. The rest of the plan shows it as if it were approved.
 #[derive(Debug, Serialize)]
-pub(super) struct HeldEdit {
+pub(super) struct HeldChange {
+    pub(super) kind: Kind,
     pub(super) object: String,
     pub(super) message: String,
-    /// The line of YAML that approves it.
-    pub(super) annotation: String,
+    /// The line of YAML that approves an edit. Any other change is approved once it is held.
+    pub(super) annotation: Option<String>,
 }
 
 /// An object that cannot have its way.
@@ -127,7 +128,7 @@ impl Report {
     fn reservations(&self) -> Vec<String> {
         let mut reservations = Vec::new();
         if !self.held.is_empty() {
-            reservations.push(counted(self.held.len(), "held edit"));
+            reservations.push(counted(self.held.len(), "held change"));
         }
         if !self.conflicts.is_empty() {
             reservations.push(counted(self.conflicts.len(), "conflict"));

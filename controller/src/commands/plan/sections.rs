@@ -2,7 +2,7 @@
 
 use fleet_shared::text::counted;
 
-use super::report::{AttributeGroup, Dependency, HeldEdit, Obstacle, PipelineChange, Reach, Report, Stray};
+use super::report::{AttributeGroup, Dependency, HeldChange, Obstacle, PipelineChange, Reach, Report, Stray};
 use crate::commands::rollouts::PlannedRollout;
 
 const EXAMPLES: usize = 3;
@@ -63,10 +63,13 @@ fn pipeline(PipelineChange { name, action, object, diff, .. }: &PipelineChange) 
     Item { head: format!("{mark} {action} {name} ({object})"), details: diff.clone() }
 }
 
-fn held(HeldEdit { object, message, annotation }: &HeldEdit) -> Item {
+fn held(HeldChange { kind, object, message, annotation }: &HeldChange) -> Item {
     Item {
-        head: format!("! Pipeline {object}: {message}"),
-        details: vec![format!("If that is meant, add the annotation {annotation}")],
+        head: format!("! {kind} {object}: {message}"),
+        details: vec![match annotation {
+            Some(annotation) => format!("If that is meant, add the annotation {annotation}"),
+            None => "If that is meant, approve it on the brake's ConfigMap once it is held".into(),
+        }],
     }
 }
 

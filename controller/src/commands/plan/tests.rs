@@ -88,6 +88,7 @@ impl World {
             }
         }
         let scene = Scene {
+            namespace: "system".into(),
             options: Options { cluster_id: "here".into(), ..Options::default() },
             kinds,
             brake: BrakeFlags { max_pipeline_deletions: 2, max_collector_deletions: 0, loss: LOSS_LIMIT },
@@ -120,13 +121,18 @@ fn assert_fails(report: &Report, failures: &[&str]) {
 }
 
 #[tokio::test]
-async fn a_typo_that_takes_a_pipeline_away_fails_the_check_up_to_max_lose() {
+async fn a_typo_in_a_policy_fails_the_check_until_it_carries_the_annotation_that_the_plan_prints() {
     let world = World::with(&[policy("env=prod", "tier", "gold"), pipeline("traces", "tier=gold", SINK)]);
+    let mut typo = policy("env=prod", "tier", "glod");
 
-    let report = world.plan(&[policy("env=prod", "tier", "glod")]).await;
+    let report = world.plan(&[typo.clone()]).await;
 
-    assert_fails(&report, &["6 collectors would lose a pipeline, and --max-lose is 0"]);
-    assert_eq!([5, 6].map(|most| report.checked(most).passed), [false, true]);
+    assert_fails(&report, &["1 held change", "6 collectors would lose a pipeline, and --max-lose is 0"]);
+    assert_eq!([5, 6].map(|most| report.checked(most).failures.len()), [2, 1]);
+    assert_says(&report, "the edit would take the pipeline traces from 6 of 6 collectors");
+    let (name, approval) = report.held[0].annotation.as_ref().unwrap().split_once(": ").unwrap();
+    typo["metadata"]["annotations"][name] = approval.into();
+    assert_fails(&world.plan(&[typo]).await, &[]);
 }
 
 #[tokio::test]
@@ -405,11 +411,11 @@ async fn an_edit_that_would_be_held_fails_the_check_until_it_carries_the_annotat
 
     let report = world.plan(std::slice::from_ref(&moved)).await;
 
-    assert_eq!(report.checked(100).failures, ["1 held edit"]);
+    assert_eq!(report.checked(100).failures, ["1 held change"]);
     assert_says(&report, "the edit would take a from 6 of 6 collectors");
-    let (name, approval) = report.held[0].annotation.split_once(": ").unwrap();
+    let (name, approval) = report.held[0].annotation.as_ref().unwrap().split_once(": ").unwrap();
     moved["metadata"]["annotations"] = json!({name: approval});
     assert_fails(&world.plan(std::slice::from_ref(&moved)).await, &[]);
     moved["spec"]["matchers"] = json!(["env=prd"]);
-    assert_eq!(world.plan(&[moved]).await.checked(100).failures, ["1 held edit"]);
+    assert_eq!(world.plan(&[moved]).await.checked(100).failures, ["1 held change"]);
 }

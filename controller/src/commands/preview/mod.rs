@@ -125,7 +125,7 @@ impl Preview {
             .filter(|(_, count)| **count > 1)
             .map(|(name, count)| format!("{name:?} has {count} records"))
             .collect();
-        sync.take_records(records);
+        sync.take_records(records.into());
 
         let mut matches = Vec::new();
         let mut ambiguous = Vec::new();

@@ -1,8 +1,8 @@
 //! The Pipelines' core: it keeps the objects, looks again at those that an event touches, and says what to do.
 
 mod answers;
-mod deletions;
 mod health;
+mod losses;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -26,6 +26,7 @@ use super::{
     edit_holds::EditHolds,
     history::History,
     index::Index,
+    loss_scan::ListRetry,
     object::{Mode, Objects, PipelineObject},
     ownership::Ownership,
     readings::Readings,
@@ -91,6 +92,7 @@ pub(crate) struct Pipelines {
     readings: Readings,
     holds: EditHolds,
     deletion_harm: DeletionHarm,
+    loss_lists: ListRetry,
     reporter: Reporter,
     agenda: Agenda<Key>,
     deletions: PendingDeletions<Key>,
@@ -118,7 +120,7 @@ impl Core for Pipelines {
         let lesson = match done {
             Done::Call(answered) => answered.id().map(|id| (id, answered.stored())),
             Done::Rollout(done) => done.shown_pipeline(),
-            Done::Health(_) | Done::Counted(_) | Done::Consent(_) | Done::Losses(_) | Done::DeletionLosses(_) => None,
+            Done::Health(_) | Done::Counted(_) | Done::Consent(_) | Done::Losses(_) => None,
         };
         if let Some((id, stored)) = lesson {
             listing.learn_at(id, stored, now);
@@ -137,10 +139,7 @@ impl Core for Pipelines {
             Event::Done(Done::Rollout(done)) => self.handle_rollout_result(done, view),
             Event::Done(Done::Health(page)) => self.handle_health(page, view),
             Event::Done(Done::Counted(census)) => self.take_census(&census, view),
-            Event::Done(Done::Losses(scan)) => self.agenda.touch_all(self.holds.handle_scan(scan, view.now.instant)),
-            Event::Done(Done::DeletionLosses(scan)) => {
-                self.deletion_harm.handle_scan(scan, view.controls.loss_limit(), view.now.instant)
-            }
+            Event::Done(Done::Losses(scan)) => self.handle_loss_scan(scan, view),
             Event::Done(Done::Consent(consent)) => self.agenda.touch_all(self.readings.take_consent(consent)),
         }
     }
@@ -176,6 +175,7 @@ impl Pipelines {
             readings: Readings::new(settings.has_attributes),
             holds: EditHolds::default(),
             deletion_harm: DeletionHarm::default(),
+            loss_lists: ListRetry::default(),
             reporter: Reporter::new(Self::KIND, WRITERS),
             agenda: Agenda::default(),
             deletions: PendingDeletions::default(),
@@ -212,7 +212,7 @@ impl Pipelines {
         self.effects.lanes.extend(self.rollouts.wants_turn(now).then_some(Lane::Edit));
         self.effects.lanes.extend(self.health.wants_call(now).then_some(Lane::Bulk));
         let next_scan = self.health.poll_timeout(now).filter(|moment| *moment > now);
-        let next_count = earliest([self.holds.poll_timeout(now), self.deletion_harm.poll_timeout(now)]);
+        let next_count = self.next_loss_scan(now);
         self.effects.lanes.extend((next_count == Some(now)).then_some(Lane::Edit));
         let next_count = next_count.filter(|moment| *moment > now);
         self.effects.wake_at = earliest([self.agenda.wake_at(), self.reporter.wake_at(), next_scan, next_count]);
@@ -225,15 +225,8 @@ impl Pipelines {
             let (filter, token) = self.health.poll_call(now);
             return self.effects.tasks.push(Task::Health(turn, filter, token));
         }
-        if lane == Lane::Edit
-            && let Some(scan) = self.holds.poll_scan(now)
-        {
-            return self.effects.tasks.push(Task::CountLosses(turn, scan));
-        }
-        if lane == Lane::Edit
-            && let Some(scan) = self.deletion_harm.poll_scan(now)
-        {
-            return self.effects.tasks.push(Task::CountDeletionLosses(turn, scan));
+        if lane == Lane::Edit && self.next_loss_scan(now) == Some(now) {
+            return self.start_loss_scan(turn, now);
         }
         match (lane == Lane::Edit).then(|| self.rollouts.claim_turn(is_contended, now)).flatten() {
             Some(key) => {
@@ -314,7 +307,7 @@ impl Pipelines {
         self.index.set_pipeline(id, listed);
         self.readings.set_pipeline(id, listed.map(|pipeline| &**pipeline));
         // It may have been the last reader of an export that a held edit ends.
-        self.agenda.touch_all(self.holds.held().iter().cloned());
+        self.agenda.touch_all(self.holds.held().keys().cloned());
         self.agenda.touch_all(self.index.concerned_with_pipeline(id));
     }
 
@@ -359,11 +352,13 @@ impl Pipelines {
             self.agenda.wake(key, wake.map_or(Wake::Nothing, Wake::At), &mut self.effects);
             self.health.set(HealthReader::Rollout(key.clone()), self.rollouts.health_request(key, view.now.instant));
         }
-        let Some(Assessment { standing, need, wake, to_count }) = self.assess(key, view) else { return };
+        let Some(Assessment { standing, need, wake, hold }) = self.assess(key, view) else { return };
         let (Some(object), Some(history)) = (self.objects.get_mut(key), self.histories.get_mut(key)) else { return };
 
-        let is_held = matches!(&standing, Standing::Waiting(Some(setback)) if setback.reason == Reason::ChangeHeld);
-        self.holds.set(key, to_count, is_held);
+        self.holds.set(key, hold);
+        if matches!(need, Some(Need::Write(..) | Need::Rollout(_))) {
+            self.holds.handle_passed(key);
+        }
         if let Some(Need::Rollout(start)) = need {
             self.rollouts.start(object, start, view.now.instant);
             return self.look_at(key, view);

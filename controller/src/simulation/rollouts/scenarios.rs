@@ -241,7 +241,9 @@ fn a_step_whose_own_canaries_fail_is_not_saved_by_those_of_the_step_before() {
 fn what_no_canary_can_run_is_named_and_is_undone_if_it_fails_after_the_promotion() {
     for (version, cause) in [(LATE, "because 16 of 16 collectors fail to load"), (LOSSY, "because the check flow")] {
         let mut world = running_as(ALLOY, Rolled { matcher: "env=test", ..Rolled::of("v1") });
-        world.then(Apply(ALLOY, Rolled::of(version)), 20);
+        world.then(Apply(ALLOY, Rolled::of(version)), 5);
+        world.approve_all_changes();
+        world.play(&[Step::Wait(15_000)]);
         let status = &world.cluster.get(Kind::Pipeline, &step::key(ALLOY)).unwrap()["status"];
         assert!(status["rollout"]["deferred"][0].as_str().unwrap().starts_with("matchers"), "{status}");
 
@@ -416,7 +418,7 @@ fn a_mark_that_fleet_refuses_to_set_or_to_remove_holds_nothing_up_for_good() {
         let mut world = running(name);
         world.agents.never_reporting = world.fleet.stack().collectors.keys().filter(|id| *id != "a").cloned().collect();
         let one_step = Rolled { steps: &[(10, None)], ..needing_approval("v2") };
-        world.play(&[Step::Jam("a")]);
+        world.play(&[Step::Wait(60 * SECOND), Step::Jam("a")]);
         world.then(Apply(name, one_step), 40);
         world.fleet.heal();
         assert_eq!(

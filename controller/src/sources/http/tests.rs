@@ -247,7 +247,7 @@ fn under_a_join_an_exact_name_wins_and_an_ambiguous_one_gives_nothing() {
     let spec =
         from_value(json!({"schedule": "1h", "selector": {}, "source": {"kind": "HTTP"}, "mapping": mapping})).unwrap();
     let mut sync = Sync::new(&Key::new("", "racks"), &spec, &Default::default());
-    sync.take_records(harvest.records);
+    sync.take_records(harvest.records.into());
 
     for (id, expected) in [
         ("db1.prod", "1"),

@@ -1,14 +1,18 @@
-//! Keeps the brake told of the Pipelines that are being deleted, and of the harm that those would do.
+//! Has the losses of edits and deletions counted, and keeps the brake told of them.
 
 use std::collections::BTreeMap;
 
 use fleet_shared::{resources::keys::PIPELINE_FINALIZER, watch::Key};
+use tokio::time::Instant;
 
 use super::{Pipelines, View};
 use crate::{
-    controls::{Deletions, Harm, HeldChanges},
-    fleet::{Audience, RemotePipeline},
-    pipelines::{deletion_harm::Doomed, edit_risk::reader_of, object::PipelineObject, ownership::Ownership, plan},
+    controls::{Deletions, Harm, HeldChange, HeldChanges},
+    fleet::{Audience, FleetError, RemotePipeline, budget::Turn},
+    pipelines::{
+        deletion_harm::Doomed, edit_risk::reader_of, loss_scan::LossScan, object::PipelineObject, ownership::Ownership,
+        plan, task::Task,
+    },
 };
 
 impl Pipelines {
@@ -30,9 +34,33 @@ impl Pipelines {
         let pending = self.deletions.take_news();
         let harm = self.harm(pending.is_some() || has_moved, view);
 
-        let held = HeldChanges { count: self.holds.held().len(), is_complete: true };
-        let held_changes = self.seen_controls.poll_held_changes(held);
-        Deletions { pending, layer_removed: false, held_changes, harm: self.seen_controls.poll_harm(harm) }
+        let held = HeldChanges { edits: self.holds.held().len(), on_configmap: Vec::new(), is_complete: true };
+        Deletions { pending, ..self.seen_controls.poll_news(held, harm) }
+    }
+
+    pub(crate) fn held_changes(&self) -> impl Iterator<Item = &HeldChange> {
+        self.holds.held().values()
+    }
+
+    /// When it next wants a list of collectors, if at all.
+    pub(super) fn next_loss_scan(&self, now: Instant) -> Option<Instant> {
+        self.loss_lists.due(now).filter(|_| self.holds.wants_scan() || self.deletion_harm.wants_scan())
+    }
+
+    pub(super) fn start_loss_scan(&mut self, turn: Turn, now: Instant) {
+        let scan =
+            LossScan { edits: self.holds.poll_scan(now), deletions: self.deletion_harm.poll_scan(), was_filled: false };
+        self.loss_lists.is_listing = true;
+        self.effects.tasks.push(Task::CountLosses(turn, Box::new(scan)));
+    }
+
+    pub(super) fn handle_loss_scan(&mut self, scan: Result<Box<LossScan>, FleetError>, view: &View<'_>) {
+        let now = view.now.instant;
+        let is_believed = self.loss_lists.handle_list(scan.as_ref().map(|scan| scan.was_filled), now);
+        let LossScan { edits, deletions, was_filled } = *scan.ok().filter(|_| is_believed).unwrap_or_default();
+        let error = &self.loss_lists.error;
+        self.agenda.touch_all(self.holds.handle_scan(edits, was_filled, error.clone(), now));
+        self.deletion_harm.handle_scan(deletions, error.clone(), view.controls.loss_limit());
     }
 
     fn harm(&mut self, has_news: bool, view: &View<'_>) -> Harm {

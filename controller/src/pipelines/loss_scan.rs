@@ -1,31 +1,58 @@
-//! When a list of collectors can be believed for a count of losses, and when to ask for another.
+//! One list of collectors counts the losses of all the edits and deletions that wait.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::fleet::FleetError;
+use super::{deletion_harm::DeletionScan, edit_holds::EditsScan};
+use crate::fleet::{FleetError, RemoteCollector, Scan};
 
 /// An empty list is also what a broken Fleet gives, but a new stack gives no other.
 const EMPTY_LISTS_BELIEVED: u8 = 3;
 const EMPTY_LIST_PAUSE: Duration = Duration::from_secs(2);
 const FAILED_LIST_PAUSE: Duration = Duration::from_secs(10);
 
+/// What one list is read for.
+#[derive(Debug, Default)]
+pub(crate) struct LossScan {
+    pub(super) edits: Option<EditsScan>,
+    pub(super) deletions: Option<DeletionScan>,
+    pub(super) was_filled: bool,
+}
+
+impl Scan for Box<LossScan> {
+    fn see(&mut self, collector: &RemoteCollector) {
+        self.was_filled = true;
+        if collector.marked_inactive_at.is_some() {
+            return;
+        }
+        if let Some(edits) = &mut self.edits {
+            edits.see(collector);
+        }
+        if let Some(deletions) = &mut self.deletions {
+            deletions.see(collector);
+        }
+    }
+}
+
+/// When a list can be believed, and when to ask for another.
 #[derive(Debug, Default)]
 pub(super) struct ListRetry {
     empty_lists: u8,
     pub(super) error: Option<String>,
     not_before: Option<Instant>,
+    pub(super) is_listing: bool,
 }
 
 impl ListRetry {
-    /// When the next list may be asked for.
-    pub(super) fn due(&self, now: Instant) -> Instant {
-        self.not_before.unwrap_or(now).max(now)
+    /// When the next list may be asked for, unless one is under way.
+    pub(super) fn due(&self, now: Instant) -> Option<Instant> {
+        (!self.is_listing).then(|| self.not_before.unwrap_or(now).max(now))
     }
 
     /// Takes whether a list had any collector, and says whether to believe it.
     pub(super) fn handle_list(&mut self, was_filled: Result<bool, &FleetError>, now: Instant) -> bool {
+        self.is_listing = false;
         self.error = was_filled.err().map(ToString::to_string);
         let (pause, is_believed) = match was_filled {
             Err(_) => (FAILED_LIST_PAUSE, false),

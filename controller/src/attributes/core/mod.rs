@@ -1,12 +1,13 @@
 //! The attributes' core: it hands each event to the part that it concerns, and the parts their turns to decide.
 
-use std::{collections::BTreeSet, iter, mem, sync::Arc, time::Duration};
+mod losses;
+
+use std::{collections::BTreeSet, mem, sync::Arc, time::Duration};
 
 use fleet_shared::{
     resources::Kind,
     watch::{Change, Key, Stored},
 };
-use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
@@ -17,17 +18,19 @@ use super::{
     collector::CollectorObject,
     collectors::{Collectors, Surroundings},
     coverage::Coverage,
+    holds::Holds,
+    layers::Moved,
     objects::Objects,
     reach::Survey,
     selector::Subject,
-    stage::Circumstances,
-    suppliers::{Moved, Suppliers},
+    stage::{Circumstances, SupplierDeletion},
+    suppliers::Suppliers,
     task::{Done, Effects, Task},
 };
 use crate::{
     claims::{Claims, Outcome, Record, Urgency},
     clock::earliest,
-    controls::{Deletions, HeldChanges, Seen},
+    controls::{Deletions, Seen},
     fleet::{
         RemoteCollector,
         budget::{Lane, Turn},
@@ -53,12 +56,15 @@ pub(crate) struct Attributes {
     batches: Batches,
     suppliers: Suppliers,
     coverage: Coverage,
+    holds: Holds,
+    /// Whether the claims may name a namespaced supplier that was deleted while nobody watched.
+    may_have_vanished: bool,
     /// The kinds whose watches are still filling.
     cold: Vec<Kind>,
     patient_until: Instant,
     has_lost_a_layer: bool,
     /// The deletions of cluster-scoped suppliers, as the brake was last told.
-    told_deletions: Vec<(Timestamp, usize)>,
+    told_deletions: Vec<SupplierDeletion>,
     /// The local attributes that the cluster-scoped suppliers read; `None` while there are no such suppliers.
     local_keys: Option<BTreeSet<Text>>,
     /// Those for whose sake a list was last asked for.
@@ -104,10 +110,8 @@ impl Core for Attributes {
             Event::Written(Kind::Collector, key) => self.collectors.written(&key, now),
             Event::Written(kind, key) => self.suppliers.written(kind, &key, now),
             Event::Done(Done::Claims(outcome)) => self.take_claims(outcome, view),
-            Event::Done(Done::Fetched(fetched)) => {
-                self.suppliers.take_fetch(fetched);
-                self.judge_fetches(view);
-            }
+            Event::Done(Done::Fetched(fetched)) => self.suppliers.take_fetch(fetched),
+            Event::Done(Done::Pipelines(list)) => self.handle_pipelines(list),
             Event::Done(Done::Readers(readers)) => self.batches.halves.take_readers(readers),
             Event::Done(Done::Latest(_, collectors)) => {
                 self.collectors.touch(collectors.into_iter().map(|collector| collector.id));
@@ -122,21 +126,7 @@ impl Core for Attributes {
     }
 
     fn deletions(&mut self, view: &View<'_>) -> Deletions {
-        let layer_removed = mem::take(&mut self.has_lost_a_layer);
-        let held_changes = self.seen_controls.poll_held_changes(self.held_answers());
-        if !self.knows_collectors() {
-            return Deletions { pending: None, layer_removed, held_changes, harm: None };
-        }
-        if self.seen_controls.take_move(view.controls) {
-            self.collectors.touch_all(&self.claims);
-            self.suppliers.fetch_approved(&mut self.effects, view);
-        }
-        for namespace in self.seen_controls.take_namespaces(view.controls) {
-            self.touch_namespace(&namespace, view);
-        }
-        let (collectors, mut around) = self.parts(view);
-        collectors.settle_owners(&mut around);
-        Deletions { pending: self.pending_deletions(view), layer_removed, held_changes, harm: None }
+        self.poll_deletions(view)
     }
 
     fn advance(&mut self, turn: Option<(Lane, Turn)>, view: &View<'_>) -> Effects {
@@ -172,6 +162,8 @@ impl Attributes {
             batches: Batches::default(),
             suppliers: Suppliers::new(policy_writers),
             coverage: Coverage::default(),
+            holds: Holds::default(),
+            may_have_vanished: true,
             cold,
             patient_until: now + PATIENCE,
             has_lost_a_layer: false,
@@ -199,7 +191,7 @@ impl Attributes {
     }
 
     fn parts<'a>(&'a mut self, view: &'a View<'a>) -> (&'a mut Collectors, Surroundings<'a>) {
-        let is_blind = self.is_blind(view);
+        let is_blind = self.is_blind(view) || self.holds.is_starting(&self.claims);
         let Self { objects, claims, batches, effects, collectors, .. } = self;
         (collectors, Surroundings { objects, claims, batches, effects, view, is_blind })
     }
@@ -216,26 +208,6 @@ impl Attributes {
     /// Whether a watch is still filling that is waited for.
     fn is_cold(&self) -> bool {
         self.cold.iter().any(|kind| !self.objects.switched_off.contains(kind))
-    }
-
-    fn held_answers(&self) -> HeldChanges {
-        let is_complete = !self.is_cold() && self.suppliers.have_all_fetched();
-        HeldChanges { count: self.suppliers.held_answers(), is_complete }
-    }
-
-    /// A cluster-scoped supplier counts once for each collector that has its keys.
-    fn pending_deletions(&mut self, view: &View<'_>) -> Option<Vec<Timestamp>> {
-        if FLEET_WIDE.iter().any(|kind| self.cold.contains(kind) && !self.objects.switched_off.contains(kind)) {
-            return None;
-        }
-        let of_suppliers = self.suppliers.deletions(&self.claims, view);
-        let mut pending = self.collectors.take_deletions(of_suppliers != self.told_deletions)?;
-        if self.objects.switched_off.contains(&Kind::Collector) {
-            pending.clear();
-        }
-        pending.extend(of_suppliers.iter().flat_map(|(since, count)| iter::repeat_n(*since, *count)));
-        self.told_deletions = of_suppliers;
-        Some(pending)
     }
 
     /// Gives until when policies or syncs are still waited for, if they are.
@@ -264,10 +236,7 @@ impl Attributes {
             self.asked_for.clone_from(&self.local_keys);
             self.effects.list_at(now);
         }
-        self.judge_fetches(view);
-        for moved in self.suppliers.follow_stages(&mut self.objects, view) {
-            self.touch_reached(&moved, view);
-        }
+        let next_count = self.judge_changes(view);
         let paused_until = self.pause.until(view);
         let (collectors, mut around) = self.parts(view);
         collectors.review(&mut around);
@@ -290,7 +259,7 @@ impl Attributes {
 
         let next_survey = self.survey(view);
         self.suppliers.report(
-            &Circumstances { claims: &self.claims, is_reviewed, view },
+            &Circumstances { claims: &self.claims, is_reviewed, deletion_wait: &self.objects.deletion_wait, view },
             &self.coverage,
             &mut self.effects,
         );
@@ -298,7 +267,7 @@ impl Attributes {
         if is_reviewed && self.claims.is_open() && self.suppliers.have_all_fetched() {
             self.batches.halves.has_started();
         }
-        earliest([paused_until, next_slice, next_look, next_survey, self.suppliers.wake_at(view)])
+        earliest([paused_until, next_slice, next_look, next_survey, next_count, self.suppliers.wake_at(view)])
     }
 
     /// Tells the Pipelines' core which pipelines may go. Gives until when they all wait for the start, if they do.
@@ -319,6 +288,7 @@ impl Attributes {
                 self.touch_everything(view);
             }
         }
+        self.holds.handle_news();
         self.batches.relax();
         self.coverage.outdate();
         self.unsurveyed.extend(self.objects.layers.keys().cloned());
@@ -344,7 +314,8 @@ impl Attributes {
                 "" => coverage.survey(collectors, &around),
                 _ => Survey::of(&namespace, collectors, &around),
             };
-            self.suppliers.take_survey(&namespace, survey, &self.objects, &mut self.effects, view.now.wall);
+            let edits = &self.holds.supplier_edits;
+            self.suppliers.take_survey(&namespace, survey, &self.objects, edits, &mut self.effects, view.now.wall);
         }
         self.coverage = coverage;
         self.effects.reports.count(Count::Backlog(Self::KIND, self.batches.backlog()));
@@ -354,6 +325,7 @@ impl Attributes {
     }
 
     fn take_warm(&mut self, kind: Kind, view: &View<'_>) {
+        self.may_have_vanished = true;
         self.cold.retain(|cold| *cold != kind);
         if kind != Kind::Collector {
             self.objects.switched_off.retain(|off| *off != kind);
@@ -366,6 +338,7 @@ impl Attributes {
         let waiting = self.claims.finish(outcome, view.now.instant);
         self.collectors.touch(waiting);
         if !was_open {
+            self.holds.handle_news();
             self.touch_everything(view);
         }
     }
@@ -374,7 +347,9 @@ impl Attributes {
         if kind == Kind::Collector {
             return self.take_collector(key, stored, view);
         }
-        let (is_readable, moved) = self.suppliers.take(kind, key, stored, &mut self.objects, &mut self.effects);
+        let layers = self.objects.layers_mut(key);
+        let edits = &mut self.holds.supplier_edits;
+        let (is_readable, moved) = self.suppliers.take(kind, key, stored, layers, edits, &mut self.effects);
         self.has_lost_a_layer |= stored.is_none() && !kind.is_fleet_wide();
         self.unsurveyed.insert(Arc::clone(&key.namespace));
         let unreadable = &mut self.objects.layers_mut(key).unreadable;
@@ -383,7 +358,7 @@ impl Attributes {
         if has_changed {
             self.touch_namespace(&key.namespace, view);
         }
-        if kind.is_fleet_wide() && (moved.is_some() || has_changed) {
+        if kind.is_fleet_wide() {
             self.follow_local_keys();
         }
         if let Some(moved) = moved {
@@ -393,8 +368,9 @@ impl Attributes {
 
     fn take_collector(&mut self, key: &Key, stored: Option<&Stored>, view: &View<'_>) {
         let before = self.objects.collectors.remove(key);
-        let after =
+        let mut after =
             stored.and_then(|stored| CollectorObject::read(key.clone(), stored)).map(CollectorObject::compacted);
+        self.holds.collector_edits.handle_object(key, before.as_deref(), after.as_mut());
         // Its last policy decides what becomes of its claims, even if it goes before anything has looked at that.
         if let Some(before) = &before
             && let Some(record) =
@@ -409,27 +385,15 @@ impl Attributes {
 
     /// Asks for what the cluster-scoped suppliers need of Fleet: the local attributes that they read, and newcomers.
     fn follow_local_keys(&mut self) {
-        let keys = self.objects.fleet_wide().map(|layers| layers.local_keys());
+        let mut keys = self.objects.fleet_wide().map(|layers| layers.local_keys());
+        if let Some(keys) = &mut keys {
+            keys.extend(self.holds.supplier_edits.local_keys());
+        }
         if keys.is_some() != self.local_keys.is_some() {
             self.effects.tasks.push(Task::FollowNewcomers(keys.is_some()));
         }
         self.effects.local_keys.extend(keys.iter().flatten().cloned());
         self.local_keys = keys;
-    }
-
-    fn judge_fetches(&mut self, view: &View<'_>) {
-        // Against an empty list, which is also what a broken Fleet gives, any answer would seem to take nothing.
-        let is_doubtful = view.listing.was_empty() && self.claims.ids().next().is_some();
-        let is_listed = view.listing.listed_at.is_some() && !is_doubtful;
-        let are_known = is_listed && !self.is_blind(view) && self.knows_collectors();
-        for (key, moved) in
-            self.suppliers.judge_fetches(are_known, &mut self.objects, &self.claims, &mut self.effects, view)
-        {
-            self.unsurveyed.insert(key.namespace);
-            if let Some(moved) = moved {
-                self.touch_reached(&moved, view);
-            }
-        }
     }
 
     fn touch_everything(&mut self, view: &View<'_>) {
