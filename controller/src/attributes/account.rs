@@ -6,7 +6,7 @@ use super::{
     claiming,
     collector::{Assignment, CollectorObject},
     objects::Objects,
-    offers::{Offer, Say, offers_for},
+    offers::{Horizon, Offer, Say, offers_for},
 };
 use crate::{claims::Record, fleet::RemoteCollector};
 
@@ -33,7 +33,7 @@ impl Account {
                 owned.push(stored.clone());
             }
         }
-        let offers = offers_for(objects, owner.map_or(Say::Silent, Say::Of), remote, &owned);
+        let offers = offers_for(objects, owner.map_or(Say::Silent, Say::Of), remote, &owned, Horizon::Now);
         Self { object: owner.map(|owner| owner.meta.key.clone()), owned, offers }
     }
 }

@@ -10,7 +10,7 @@ use super::{
     layers::Stage,
     objects::Objects,
     queue::Job,
-    resolve::{Basis, Resolution, Say, resolve_from},
+    resolve::{Basis, Horizon, Resolution, Say, resolve_from},
 };
 use crate::{
     claims::{Claim, Claims, Record},
@@ -182,22 +182,22 @@ impl<'a, 'c> Case<'a, 'c> {
     }
 
     /// What the collector should have, with what is known to be ours on it.
-    pub(super) fn resolve(&self, say: Say<'_>, remote: &RemoteCollector) -> Resolution {
+    pub(super) fn resolve(&self, say: Say<'_>, remote: &RemoteCollector, horizon: Horizon) -> Resolution {
         let written = self.history.written.as_ref().map(|values| values.as_slice());
         let owned = claiming::owned(self.record(), written, self.owner());
         let claims = self.record().map_or(&[][..], Record::claims);
-        let basis = Basis { owned: &owned, claims, applied_generation: self.applied_generation() };
+        let basis = Basis { owned: &owned, claims, applied_generation: self.applied_generation(), horizon };
         resolve_from(self.objects, say, remote, basis, self.view.options.report_drift)
     }
 
     fn assess_listed(&self, remote: &'a RemoteCollector) -> Assessment<'a> {
         if let Some(departure) = self.departure() {
-            let resolution = self.resolve(Say::Leaving, remote);
+            let resolution = self.resolve(Say::Leaving, remote, Horizon::Now);
             let ops = resolution.ops.clone();
             return self.write(Finding::Withdrawal(remote, resolution), ops, false, Purpose::Deletion(departure.since));
         }
 
-        let resolution = self.resolve(self.owner().map_or(Say::Silent, Say::Of), remote);
+        let resolution = self.resolve(self.owner().map_or(Say::Silent, Say::Of), remote, Horizon::Now);
         let ops = resolution.ops.clone();
         let has_profile = resolution.profile_differs;
         let purpose = if resolution.is_repair() { Purpose::Repair } else { Purpose::Change };

@@ -14,7 +14,7 @@ use super::{
     history::Unmet,
     layers::{Layers, Supplier},
     reach::{Reach, Survey, drifted, note_remote_keys, pending, skipped},
-    resolve::{Offer, Resolution, Say, offers_for},
+    resolve::{Horizon, Offer, Resolution, Say, offers_for},
     selector::Subject,
     usage::Usage,
 };
@@ -137,7 +137,7 @@ fn unmet_by(case: &Case<'_, '_>, found: &Assessment<'_>) -> BTreeMap<Supplier, S
                 .extend(claims.filter(|claim| is_changing(&claim.key)).map(|claim| (claim.kind, claim.owner.clone())));
         }
         (None, Some(remote)) if !found.is_done => {
-            for offer in offers_for(case.objects, Say::Silent, remote, &[]) {
+            for offer in offers_for(case.objects, Say::Silent, remote, &[], Horizon::Now) {
                 if let Offer::Value(wanted) = offer {
                     waiting.insert(supplier(&wanted));
                 }
@@ -161,7 +161,7 @@ fn held_back(case: &Case<'_, '_>, resolution: &Resolution) -> Vec<(Supplier, Set
     if resolution.held.is_empty() {
         return waiting;
     }
-    let offers = offers_for(case.objects, Say::Silent, remote, &[]);
+    let offers = offers_for(case.objects, Say::Silent, remote, &[], Horizon::Now);
     for ours in resolution.assignments.iter().filter(|ours| resolution.held.contains(&ours.key)) {
         let wanted = offers.iter().find_map(|offer| match offer {
             Offer::Value(wanted) if wanted.key == ours.key && !layers.keeps(wanted.kind, &wanted.owner) => Some(wanted),

@@ -182,6 +182,15 @@ impl Sync {
         record_key(self.next_join.as_ref(), subject)
     }
 
+    /// Whether the next answer, which is `records`, has something else for a collector.
+    pub(super) fn differs_for(&self, subject: Subject<'_>, records: &Records) -> bool {
+        match (self.look_up(subject), Lookup::of(subject, records, self.next_join.as_ref())) {
+            (Lookup::Found(_, before), Lookup::Found(_, after)) => before.attributes != after.attributes,
+            (Lookup::Missing, Lookup::Missing) => false,
+            _ => true,
+        }
+    }
+
     /// Whether it has just this answer already.
     pub(super) fn has_answer(&self, records: &Records) -> bool {
         self.is_whole_answer && self.join == self.next_join && self.records.as_deref() == Some(records)
@@ -276,7 +285,11 @@ impl Layers {
             true => self.unknown.iter().any(|(unknown, _)| *unknown == kind),
             false => !self.unknown.is_empty() && self.unknown.contains(&(kind, owner.clone())),
         };
-        is_unknown || matches!(self.stage(kind, owner), Stage::Doomed | Stage::Held)
+        match self.stage(kind, owner) {
+            Stage::Doomed | Stage::Held => true,
+            Stage::New | Stage::Active => is_unknown,
+            Stage::Withdrawing | Stage::Gone => false,
+        }
     }
 
     /// The keys that a policy sets, or a sync maps.

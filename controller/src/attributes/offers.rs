@@ -51,12 +51,23 @@ impl<'a> Say<'a> {
     }
 }
 
+/// Which moment the offers are for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Horizon {
+    /// A sync that has no answer yet holds all the keys that it maps.
+    #[default]
+    Now,
+    /// It holds only those that it has won, so a count sees what waits behind it.
+    AfterAnswers,
+}
+
 /// Collects the offers for one collector.
 struct Offers<'a> {
     list: Vec<Offer>,
     objects: &'a Objects,
     subject: Subject<'a>,
     owned: &'a [Assignment],
+    horizon: Horizon,
 }
 
 impl Offers<'_> {
@@ -88,6 +99,9 @@ impl Offers<'_> {
                     self.hold_owned(|ours| ours.kind == kind && ours.owner == sync.owner)
                 }
             },
+            _ if self.horizon == Horizon::AfterAnswers => {
+                self.hold_owned(|ours| ours.kind == kind && ours.owner == sync.owner)
+            }
             _ => self.list.extend(sync.keys.iter().cloned().map(Offer::Hold)),
         }
     }
@@ -147,22 +161,14 @@ impl Offers<'_> {
 
 /// Every offer for a collector, strongest first: cluster-scoped syncs and policies, then syncs by name, its own spec and
 /// policies, and last the cluster-scoped ones that are overridable.
-pub fn offers(
-    objects: &Objects,
-    collector: &CollectorObject,
-    remote: &RemoteCollector,
-    owned: &[Assignment],
-) -> Vec<Offer> {
-    offers_for(objects, Say::Of(collector), remote, owned)
-}
-
 pub(crate) fn offers_for(
     objects: &Objects,
     say: Say<'_>,
     remote: &RemoteCollector,
     owned: &[Assignment],
+    horizon: Horizon,
 ) -> Vec<Offer> {
-    let mut offers = Offers { list: Vec::with_capacity(8), objects, subject: Subject::of(remote), owned };
+    let mut offers = Offers { list: Vec::with_capacity(8), objects, subject: Subject::of(remote), owned, horizon };
     // What one that is unknown or held back has won stays its own, whatever its rank.
     let layers = objects.fleet_wide();
     offers.hold_if_unknown(OwnerKind::ClusterAttributeSync, layers);

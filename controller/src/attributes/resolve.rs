@@ -2,8 +2,7 @@
 
 use fleet_shared::attributes::{MAX_PER_COLLECTOR, is_mark, objection};
 
-pub use super::offers::{Offer, offers};
-pub(crate) use super::offers::{Say, offers_for};
+pub(crate) use super::offers::{Horizon, Offer, Say, offers_for};
 use super::{
     collector::{Assignment, CollectorObject, UNKNOWN_VALUE},
     objects::Objects,
@@ -41,6 +40,7 @@ pub(crate) struct Basis<'a> {
     pub(crate) claims: &'a [Claim],
     /// The generation whose name and switch Fleet has had.
     pub(crate) applied_generation: i64,
+    pub(crate) horizon: Horizon,
 }
 
 /// Resolves a collector of which `owned` is ours so far. With `report_drift`, drift gets no operation.
@@ -51,7 +51,7 @@ pub fn resolve(
     owned: &[Assignment],
     report_drift: bool,
 ) -> Resolution {
-    let basis = Basis { owned, claims: &[], applied_generation: collector.recorded.applied_generation };
+    let basis = Basis { owned, applied_generation: collector.recorded.applied_generation, ..Basis::default() };
     resolve_from(objects, Say::Of(collector), remote, basis, report_drift)
 }
 
@@ -59,7 +59,7 @@ pub(crate) fn resolve_from(
     objects: &Objects,
     say: Say<'_>,
     remote: &RemoteCollector,
-    Basis { owned, claims, applied_generation }: Basis<'_>,
+    Basis { owned, claims, applied_generation, horizon }: Basis<'_>,
     report_drift: bool,
 ) -> Resolution {
     // A collector that Fleet dropped and that has come back is new, not drifted.
@@ -76,7 +76,7 @@ pub(crate) fn resolve_from(
     };
     let mut resolution = Resolution::default();
     let mut decided = Vec::with_capacity(8);
-    let offers = offers_for(objects, say, remote, owned);
+    let offers = offers_for(objects, say, remote, owned, horizon);
     let orphaned = claims.iter().filter(|claim| claim.orphaned);
     resolution.orphans.extend(orphaned.filter_map(|claim| orphans::standing(claim, &offers, remote)));
     decided.extend(resolution.orphans.iter().map(|claim| claim.key.clone()));

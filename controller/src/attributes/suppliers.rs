@@ -17,6 +17,7 @@ use super::{
     objects::Objects,
     policies::{Policies, PolicyObject},
     reach::Survey,
+    selector::Subject,
     stage::{Circumstances, Life, Lives, SupplierDeletion},
     syncs::{SyncObject, Syncs},
     task::Effects,
@@ -25,6 +26,15 @@ use crate::{
     claims::Claims, clock::earliest, cluster::Reporter, controls::HeldChange, interned::Text, metrics::Count,
     reason::Reason, sources::Fetched,
 };
+
+/// Whom a fetch concerns.
+pub(super) enum Answered {
+    /// It has failed, is held, or brings nothing new.
+    Nobody,
+    /// Only these, whose records differ from those of the last answer.
+    For(Vec<Text>),
+    All(Moved),
+}
 
 /// The two kinds of one scope.
 struct Scope {
@@ -178,7 +188,7 @@ impl Suppliers {
         counter: &mut Counter,
         inputs: &Inputs<'_>,
         effects: &mut Effects,
-    ) -> Vec<(Key, Option<Moved>)> {
+    ) -> Vec<(Key, Answered)> {
         let mut judged = Vec::new();
         for (key, fetched) in mem::take(&mut self.waiting) {
             let kind = if key.namespace.is_empty() {
@@ -187,19 +197,35 @@ impl Suppliers {
                 OwnerKind::ExternalAttributeSync
             };
             let any_answer = Change::Answer(kind, &key, &Arc::default());
-            if fetched.harvest.is_ok() && (!inputs.can_see || counter.check(any_answer, objects, inputs).is_err()) {
+            // The answers that come during one sweep share the next.
+            let is_early = !inputs.can_see || inputs.collectors.is_sweeping();
+            if fetched.harvest.is_ok() && (is_early || counter.check(any_answer, objects, inputs).is_err()) {
                 self.waiting.insert(key, fetched);
                 continue;
             }
             let records = self.scope(&key.namespace).syncs.take_fetch(fetched, objects, counter, inputs, effects);
-            let mut moved = None;
-            if let (Some(records), Some(sync)) = (records, objects.layers_mut(&key).syncs.get_mut(&key.name)) {
-                moved = (!sync.has_answer(&records)).then(|| Moved { kind, key: key.clone(), before: None });
-                sync.take_records(records);
-            }
-            judged.push((key, moved));
+            let sync = objects.layers_mut(&key).syncs.get_mut(&key.name);
+            let (Some(records), Some(sync)) = (records, sync) else {
+                judged.push((key, Answered::Nobody));
+                continue;
+            };
+            let answered = if sync.has_answer(&records) {
+                Answered::Nobody
+            } else if sync.is_whole_answer && kind.is_fleet_wide() {
+                let listed = inputs.view.listing.items.values();
+                let differing = listed.filter(|remote| sync.differs_for(Subject::of(remote), &records));
+                Answered::For(differing.map(|remote| remote.id.clone()).collect())
+            } else {
+                Answered::All(Moved { kind, key: key.clone(), before: None })
+            };
+            sync.take_records(records);
+            judged.push((key, answered));
         }
         judged
+    }
+
+    pub(super) fn has_unjudged_answer(&self) -> bool {
+        !self.waiting.is_empty()
     }
 
     pub(super) fn held_answers(&self) -> Vec<HeldChange> {

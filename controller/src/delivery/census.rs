@@ -8,12 +8,11 @@ use std::{
 use fleet_shared::{attributes::is_mark, matchers::Matcher, resources::LoadError};
 
 use super::{
-    audiences::Audiences,
     interfaces::Interfaces,
     needs::{Needs, Unmet},
 };
 use crate::{
-    fleet::{Health, Load, RemoteCollector, RemotePipeline, Scan},
+    fleet::{Audience, Audiences, Health, Load, RemoteCollector, RemotePipeline, Scan},
     interned::Text,
 };
 
@@ -67,7 +66,8 @@ impl Figures {
 #[derive(Debug, Default)]
 pub(crate) struct Census {
     places: HashMap<Text, usize>,
-    audiences: Audiences,
+    audiences: Vec<Audience>,
+    index: Audiences,
     figures: Vec<Figures>,
     needs: BTreeMap<usize, Needs>,
     /// Why more collectors may be failing than were counted.
@@ -85,9 +85,11 @@ impl Census {
         interfaces: &mut Interfaces,
     ) -> Self {
         let pipelines: Vec<_> = pipelines.into_iter().collect();
+        let audiences: Vec<_> = pipelines.iter().map(|pipeline| Audience::of(pipeline)).collect();
         Self {
             places: pipelines.iter().map(|pipeline| pipeline.id.clone()).zip(0..).collect(),
-            audiences: Audiences::of(&pipelines),
+            index: Audiences::new(&audiences),
+            audiences,
             figures: vec![Figures::default(); pipelines.len()],
             needs: Needs::of_all(&pipelines, interfaces),
             blind_spot: None,
@@ -96,13 +98,19 @@ impl Census {
 
     /// The attributes that its pipelines read, but for marks, which are never local.
     pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
-        let matchers = self.audiences.all().iter().flat_map(|audience| audience.matchers.iter().flatten());
+        let matchers = self.audiences.iter().flat_map(|audience| audience.matchers.iter().flatten());
         matchers.map(Matcher::name).chain(self.needs.values().flat_map(Needs::keys)).filter(|name| !is_mark(name))
+    }
+
+    /// The places of the pipelines that a collector gets. One that is inactive gets none.
+    fn serving(&mut self, collector: &RemoteCollector) -> impl Iterator<Item = usize> + use<> {
+        let is_active = collector.marked_inactive_at.is_none();
+        self.index.including(collector).into_ones().filter(move |_| is_active)
     }
 
     pub(crate) fn see_health(&mut self, Health { collector, load, .. }: &Health) {
         if let Load::Failed(error) = load {
-            for place in self.audiences.serving(collector) {
+            for place in self.serving(collector) {
                 self.figures[place].add_failure(&collector.id, error);
             }
         }
@@ -134,10 +142,10 @@ impl Census {
 
 impl Scan for Census {
     fn see(&mut self, collector: &RemoteCollector) {
-        for place in self.audiences.serving(collector) {
+        for place in self.serving(collector) {
             self.figures[place].reach += 1;
             if let Some(needs) = self.needs.get_mut(&place) {
-                needs.see(collector, self.audiences.all());
+                needs.see(collector, &self.audiences);
             }
         }
     }

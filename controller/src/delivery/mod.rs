@@ -4,7 +4,6 @@
 //! each resync, and `shown` decides what a Pipeline's status says. After a write, `uptake` follows the collectors'
 //! check-ins, for a `confirmation` or for a rollout, and `health_scan` reads those for all at once.
 
-mod audiences;
 mod census;
 mod confirmation;
 mod counting;

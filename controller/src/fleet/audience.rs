@@ -31,6 +31,11 @@ impl Audience {
         }
     }
 
+    /// That of a pipeline which is not there.
+    pub(crate) fn nobody() -> Self {
+        Self { is_enabled: false, language: None, matchers: Ok(Vec::new()) }
+    }
+
     pub(crate) fn includes(&self, collector: &RemoteCollector) -> bool {
         self.excludes(collector).is_none()
     }

@@ -14,7 +14,7 @@ use super::{Audience, RemoteCollector};
 const MOST_VALUES_REMEMBERED: usize = 4096;
 
 /// An index of audiences. A set of them has a bit for each, in the order in which they were given.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Audiences {
     by_program: Vec<(CollectorType, FixedBitSet)>,
     by_key: BTreeMap<String, KeyIndex>,

@@ -84,6 +84,7 @@ pub(super) struct EditHolds {
     being_counted: BTreeSet<Key>,
     counted: BTreeMap<Key, (Edit, Instant)>,
     held: BTreeMap<Key, HeldChange>,
+    ending_exports: BTreeSet<Key>,
     /// What Fleet had when each edit began to wait. Drift repair defends that.
     kept: BTreeMap<Key, Arc<RemotePipeline>>,
     recent: BTreeMap<Key, RecentLosses>,
@@ -137,7 +138,11 @@ impl EditHolds {
     pub(super) fn set(&mut self, key: &Key, hold: Option<Box<Hold>>) {
         self.to_count.remove(key);
         self.held.remove(key);
+        self.ending_exports.remove(key);
         let Some(hold) = hold else { return };
+        if self.counted.get(key).is_some_and(|(edit, _)| matches!(edit.id.risk, Risk::EndsExport(_))) {
+            self.ending_exports.insert(key.clone());
+        }
         let to_count = hold.to_count.filter(|_| !self.being_counted.contains(key));
         self.to_count.extend(to_count.map(|edit| (key.clone(), edit)));
         self.held.extend(hold.held.map(|held| (key.clone(), held)));
@@ -168,6 +173,11 @@ impl EditHolds {
 
     pub(super) fn held(&self) -> &BTreeMap<Key, HeldChange> {
         &self.held
+    }
+
+    /// The held edits that end an export. Any pipeline that changes may have been its last reader.
+    pub(super) fn ending_exports(&self) -> &BTreeSet<Key> {
+        &self.ending_exports
     }
 
     pub(super) fn wants_scan(&self) -> bool {

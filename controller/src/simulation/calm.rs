@@ -199,8 +199,9 @@ impl World {
 
     /// Whether a collector has a wanted value, or in its place what an orphan has left.
     fn has_or_keeps_out(&self, remote: &RemoteCollector, key: Name, value: Name) -> bool {
-        let is_orphaned = self.ledger.accounts.get(&*remote.id).is_some_and(|account| account.orphaned.contains(key));
-        remote.remote_attributes.get(key).is_some_and(|has| **has == *value || is_orphaned)
+        let Some(has) = remote.remote_attributes.get(key) else { return false };
+        let account = self.ledger.accounts.get(&*remote.id);
+        **has == *value || account.is_some_and(|account| account.orphaned.contains(&(key.into(), has.to_string())))
     }
 
     fn check_without_object(&self, id: &str, wanted: &[(Name, Name)]) -> Verdict {

@@ -47,8 +47,8 @@ pub(super) struct Account {
     pub(super) has_lost_an_object: bool,
     /// Every key and value that a person has set, or an orphan may have left. A policy that goes may bring it back.
     pub(super) foreign: BTreeSet<(String, String)>,
-    /// The keys that an orphan may have left, and that no write has touched since.
-    pub(super) orphaned: BTreeSet<String>,
+    /// Those of an orphan. They may keep other values out.
+    pub(super) orphaned: BTreeSet<(String, String)>,
     /// When someone else last changed it.
     pub(super) touched: Option<Instant>,
 }
@@ -211,9 +211,8 @@ impl Ledger {
     /// Notes a batch that has taken effect.
     pub(super) fn see_batch(&mut self, batch: &Batch) {
         for id in written_ids(batch) {
-            let Account { ours, foreign, orphaned, .. } = self.account(id);
+            let Account { ours, foreign, .. } = self.account(id);
             for op in &batch.job.ops {
-                orphaned.remove(&**op.key());
                 match op {
                     Op::Remove(key) => ours.remove(&**key),
                     Op::Replace(key, value) if foreign.contains(&(key.to_string(), value.to_string())) => {
@@ -280,17 +279,21 @@ impl Ledger {
     }
 
     /// Notes what Fleet may keep of an object that is let go, whatever others ask for.
-    fn see_orphan(&mut self, uid: &str, stack: &Stack) {
+    pub(super) fn see_orphan(&mut self, uid: &str, stack: &Stack) {
         let life = &self.lives.0[uid];
         let is_its = |id: &str, key: &str| match life.collector() {
             Some(collector) => collector.id == id,
             None => life.specs.iter().any(|spec| spec.terms().is_some() && spec.key() == Some(key)),
         };
         for (id, collector) in &stack.collectors {
+            // A write that is under way may still land.
+            let asked = life.specs.iter().flat_map(Spec::attributes).map(|(key, value)| (key.into(), value.into()));
+            let all = collector.remote_attributes.to_map().into_iter().chain(asked);
             let account = self.accounts.entry(id.clone()).or_default();
-            for (key, value) in collector.remote_attributes.to_map().into_iter().filter(|(key, _)| is_its(id, key)) {
-                account.foreign.insert((key.clone(), value));
-                account.orphaned.insert(key);
+            for (key, value) in all.filter(|(key, _)| is_its(id, key)) {
+                account.ours.remove(&key);
+                account.foreign.insert((key.clone(), value.clone()));
+                account.orphaned.insert((key, value));
             }
         }
     }

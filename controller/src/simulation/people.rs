@@ -178,6 +178,12 @@ impl World {
             account.has_lost_an_object = true;
             account.may_be_orphaned |= life.specs.iter().any(Spec::orphans);
         }
+        if ledger.lives.0[&uid].is_gone
+            && ledger.lives.0[&uid].specs.iter().any(Spec::orphans)
+            && kind != Kind::Pipeline
+        {
+            ledger.see_orphan(&uid, self.fleet.stack());
+        }
         ledger.see_edit(kind, self.now.instant);
         if kind.is_fleet_wide() {
             self.judge_cluster_deletion(&uid);

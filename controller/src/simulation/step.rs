@@ -116,6 +116,16 @@ impl Spec {
         }
     }
 
+    /// The keys and values that it may set.
+    pub(super) fn attributes(&self) -> Vec<(Name, Name)> {
+        match self {
+            Self::Pipeline(_) => Vec::new(),
+            Self::Collector(collector) => Vec::from_iter(collector.team.map(|team| ("team", team))),
+            Self::Policy(policy) | Self::ClusterPolicy(policy, _) => vec![(policy.key, policy.value)],
+            Self::Sync | Self::ClusterSync(_) => ["first", "red", "green", "blue"].map(|rack| ("rack", rack)).into(),
+        }
+    }
+
     pub(super) fn orphans(&self) -> bool {
         matches!(
             self,

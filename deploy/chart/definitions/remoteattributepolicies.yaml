@@ -155,6 +155,51 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              inForce:
+                description: "While an edit waits for the brake: the version that collectors get meanwhile."
+                properties:
+                  attributes:
+                    additionalProperties:
+                      type: string
+                    description: A policy's attributes.
+                    type: object
+                  overridable:
+                    description: Whether it only gives defaults.
+                    type: boolean
+                  priority:
+                    description: A policy's priority.
+                    format: int32
+                    type: integer
+                  selector:
+                    description: >-
+                      Without it the version is not known, and the keys that the object has set stay
+                      as they are.
+                    properties:
+                      anchored:
+                        description: "Read the matchers as Fleet does: escapes are processed, and an expression must match the whole value. The cluster-scoped kinds always do."
+                        type: boolean
+                      collectorIDs:
+                        description: Collectors that are selected whatever the matchers say.
+                        items:
+                          minLength: 1
+                          type: string
+                        maxItems: 1000
+                        type: array
+                      matchers:
+                        description: Tests on the collector's local attributes and on collector.id.
+                        items:
+                          maxLength: 200
+                          minLength: 1
+                          type: string
+                        maxItems: 100
+                        type: array
+                    type: object
+                    x-kubernetes-validations:
+                    - message: the selector needs at least one matcher or collector ID
+                      rule: >-
+                        (has(self.matchers) && size(self.matchers) > 0) || (has(self.collectorIDs) &&
+                        size(self.collectorIDs) > 0)
+                type: object
               matchedCollectorIDs:
                 description: >-
                   The first 1,000 selected IDs, or the first 10 of a cluster-scoped policy. The

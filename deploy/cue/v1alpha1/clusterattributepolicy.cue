@@ -88,6 +88,37 @@ import (
 			type!: string
 		}]
 
+		// While an edit waits for the brake: the version that collectors
+		// get meanwhile.
+		inForce?: {
+			// A policy's attributes.
+			attributes?: [string]: string
+
+			// Whether it only gives defaults.
+			overridable?: bool
+
+			// A policy's priority.
+			priority?: int32 & int
+
+			// Without it the version is not known, and the keys that the
+			// object has set stay as they are.
+			selector?: {
+				// Read the matchers as Fleet does: escapes are processed, and an
+				// expression must match the whole value. The cluster-scoped
+				// kinds always do.
+				anchored?: bool
+
+				// Collectors that are selected whatever the matchers say.
+				collectorIDs?: list.MaxItems(1000) & [...strings.MinRunes(
+					1)]
+
+				// Tests on the collector's local attributes and on collector.id.
+				matchers?: list.MaxItems(100) & [...strings.MaxRunes(
+					200) & strings.MinRunes(
+					1)]
+			}
+		}
+
 		// The first 1,000 selected IDs, or the first 10 of a
 		// cluster-scoped policy. The cap does not limit the policy's
 		// effect.

@@ -7,11 +7,14 @@ mod collectors;
 mod discovery;
 mod fleet_wide;
 mod flood;
+mod losses;
+mod many_pipelines;
 mod many_rollouts;
 mod pipelines;
 mod planning;
 mod rewrites;
 mod rollout;
+mod sources;
 mod webhook;
 
 use std::{path::PathBuf, time::Duration};
@@ -94,6 +97,20 @@ enum Benchmark {
     },
     /// Deleting a namespace of 300 Pipelines and 3,000 Collectors
     Brake,
+    /// Counting what a policy's edit would take from 200 pipelines
+    Losses {
+        /// The size of the fleet
+        #[arg(long, default_value_t = 300_000)]
+        collectors: usize,
+    },
+    /// The largest answers that the default limits take, and many syncs at once
+    Sources,
+    /// `plan` of many Pipelines over 30,000 collectors
+    ManyPipelines {
+        /// How many
+        #[arg(long, default_value_t = 10_000)]
+        pipelines: usize,
+    },
     /// Planning alone, in memory
     Planning,
     /// Random edits and faults, and then the invariants. Exits 1 on a violation
@@ -139,6 +156,9 @@ async fn main() {
                 fleet_wide::run(size).await;
             }
         }
+        Benchmark::Losses { collectors } => losses::run(collectors).await,
+        Benchmark::Sources => sources::run().await,
+        Benchmark::ManyPipelines { pipelines } => many_pipelines::run(pipelines).await,
         Benchmark::Planning => planning::run(),
         Benchmark::Attributes { collectors, rest } => {
             for size in collectors {

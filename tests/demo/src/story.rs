@@ -66,18 +66,20 @@ pub(crate) async fn tell(world: &mut World) {
     println!("\n5. Before a pull request is merged, plan shows whom it reaches.");
     world.api.ready(pipeline("traces").with("spec.matchers", json!(["tier=gold"]))).await;
     let arguments = "plan --check -f -";
-    let planned = world.cli(arguments, &policy("gold", json!({"tier": "glod"})).to_string()).await;
+    let typo = policy("gold", json!({"tier": "glod"}));
+    let planned = world.cli(arguments, &typo.to_string()).await;
     show(&format!("fleet-controller {arguments} < policy-with-a-typo.yaml"), &planned);
     assert!(planned.code == 3 && planned.stdout.contains("1000 lose it"));
 
-    println!("\n6. A typo that is applied all the same is held, until it is reverted.");
-    let traces = |matcher: &str| pipeline("traces").with("spec.matchers", json!([matcher]));
-    kubectl(world, "apply --server-side --force-conflicts -f -", &traces("tier=glod").to_string()).await.ok();
-    let held = world.api.until_unready(&pipeline("traces"), "ChangeHeld").await;
+    println!("\n6. The typo is applied all the same. The brake holds it until it is reverted.");
+    kubectl(world, "apply -f -", &typo.to_string()).await.ok();
+    let held = world.api.until_unready(&typo, "ChangeHeld").await;
     println!("   ChangeHeld: {}", message(&held));
-    assert!(world.fleet.stack().pipeline("traces").expect("Fleet has it").matchers[0].contains("gold"));
-    assert!(message(&held).contains("1000 of 1000 collectors"));
-    world.api.ready(traces("tier=gold")).await;
+    assert!(message(&held).contains("traces from 1000 of 1000 collectors"));
+    assert_eq!(world.fleet.stack().having("tier", "gold"), 1000);
+    println!("   1,000 collectors still have tier=gold.");
+    kubectl(world, "apply -f -", &policy("gold", json!({"tier": "gold"})).to_string()).await.ok();
+    world.api.until_ready(&typo).await;
 
     println!("\n7. A version that passes admission, but does not load, stops at 1% and is undone.");
     world.start_with_stable_version().await;

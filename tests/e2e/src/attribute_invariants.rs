@@ -25,7 +25,7 @@ async fn we_change_only_what_we_own() {
     assert_eq!(world.fleet.stack().remote("a"), "example.com/team=a theirs=x tier=gold");
     world.api.delete(&host).await;
 
-    assert_eq!(["a", "no-object"].map(|id| world.fleet.stack().remote(id)), ["theirs=x", ""]);
+    assert_eq!(["a", "no-object"].map(|id| world.fleet.stack().remote(id)), ["theirs=x tier=old", ""]);
 }
 
 #[tokio::test]

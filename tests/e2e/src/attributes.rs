@@ -133,6 +133,8 @@ async fn batching_gives_the_same_fleet_as_applying_each_collector_alone() {
         world.api.apply(collector(id).with("spec.remoteAttributes", json!(own[id]))).await;
     }
     let (mut policies, mut owned) = (BTreeMap::new(), BTreeMap::new());
+    let mut replaced = BTreeMap::new();
+    world.api.until_all_ready(&collector(""), ids.len()).await;
     for _ in 0..15 {
         let (name, priority, group, set) =
             (format!("p{}", random.u8(..4)), random.i32(0..2), random.usize(..3), attributes(&mut random));
@@ -149,7 +151,18 @@ async fn batching_gives_the_same_fleet_as_applying_each_collector_alone() {
                 matching.iter().flat_map(|(_, (.., set))| set.clone()).chain(own[id].clone()).collect();
             let before = owned.insert(id, wanted.clone()).unwrap_or_default();
             let collector = model.get_mut(id).unwrap();
-            collector.retain(|key, _| !before.contains_key(key));
+            for (key, value) in
+                wanted.iter().filter(|(key, _)| !before.contains_key(*key) && !own[id].contains_key(*key))
+            {
+                replaced
+                    .extend(collector.get(key).filter(|old| *old != value).map(|old| ((id, key.clone()), old.clone())));
+            }
+            for key in before.into_keys().filter(|key| !wanted.contains_key(key)) {
+                match replaced.remove(&(id, key.clone())) {
+                    Some(old) => collector.insert(key, old),
+                    None => collector.remove(&key),
+                };
+            }
             collector.extend(wanted);
         }
         let fleet = || {

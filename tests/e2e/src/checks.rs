@@ -41,7 +41,8 @@ async fn a_check_takes_the_controllers_settings_and_fails_for_what_it_cannot_tel
     assert_eq!(in_ci(&world, "plan --check -f -", &edited).await.0, 0);
     assert_eq!(in_ci(&world, "plan -f -", &edited).await.0, 1);
     assert_check_fails(&world, "", &typo, &["2 collectors would lose a pipeline"]).await;
-    assert_eq!(in_ci(&world, "plan --check --max-lose 2 -f -", &typo).await.0, 0);
+    let tolerant = in_ci(&world, "plan --check --max-lose 2 -f -", &typo).await;
+    assert_has(&tolerant.1, "The check fails: 1 held change.");
     assert_check_fails(&world, "", &pipeline("taken"), &["that this object did not make"]).await;
     assert_check_fails(&world, "", &renamed, &["belongs to the Pipeline default/old"]).await;
     let overruled =

@@ -129,7 +129,7 @@ async fn plan_shows_the_reach_of_an_attribute_change_and_explain_says_why() {
         "- silver: 2 -> 0 collectors (0 gain it, 2 lose it)",
         "! Pipeline default/rival: Conflict: the name silver in Fleet belongs to the Pipeline default/silver",
         "last written by default/gone",
-        "1 pipeline and 3 collectors would change: 2 calls, about 1s. Look at: 1 conflict.",
+        "1 pipeline and 3 collectors would change: 2 calls, about 1s. Look at: 1 held change; 1 conflict.",
     ] {
         assert_has(&ran.stdout, part);
     }

@@ -1,4 +1,4 @@
-//! The brake on edits and answers that take a pipeline or a key from many collectors.
+//! The brake on changes that take a pipeline or a key from many collectors.
 
 use fleet_harness::scenarios::follow_advice;
 
@@ -139,4 +139,80 @@ async fn a_few_deletions_are_held_if_they_take_pipelines_from_many_or_an_export_
     let held = world.api.until_unready(&pipeline("c"), "DeletionHeld").await;
     assert_has(message(&held), "would take pipelines from 11 collectors");
     assert_eq!(world.fleet.stack().pipeline_names(), ["sink", "reader", "c"]);
+}
+
+/// Three collectors that have `tier=gold` from a policy of this scope, and someone else's pipeline that needs it.
+async fn with_gold(setup: Setup, policy: Value) -> (World, Value) {
+    let world = setup.start().await;
+    world.fleet.stack().add_pipeline("traces").matchers = vec!["tier=\"gold\"".into()];
+    for id in register(&world, 3) {
+        if policy["kind"] == "RemoteAttributePolicy" {
+            world.api.apply(collector(&id)).await;
+        }
+    }
+    let policy = world.api.apply(policy).await;
+    until_eq(|| world.fleet.stack().having("tier", "gold"), 3).await;
+    world.api.until_ready(&policy).await;
+    world.settle("ListPipelines").await;
+    (world, policy)
+}
+
+#[tokio::test]
+async fn a_typo_in_a_policy_is_held_across_a_restart_with_no_controller_of_pipelines_and_newcomers_get_the_old_value() {
+    let setup = Setup::quick().with_cluster_attributes().set("controllers.pipeline.enabled", false);
+    let (mut world, gold) = with_gold(setup, cluster_policy("gold", json!({"tier": "gold"}))).await;
+
+    world.api.edit(&gold, json!({"attributes": {"tier": "glod"}})).await;
+    let held = world.api.until_unready(&gold, "ChangeHeld").await;
+
+    assert_has(message(&held), "the edit would take the pipeline traces from 3 of 3 collectors");
+    assert_has(&world.api.until_event(&gold, "ChangeHeld").await, "fmcap/gold");
+    world.start_controller(&[]).await;
+    world.controller().until_metric("fleet_changes_held", 1.0).await;
+    register(&world, 4);
+    until_eq(|| world.fleet.stack().having("tier", "gold"), 4).await;
+
+    approve(&world, &held).await;
+    until_eq(|| world.fleet.stack().having("tier", "glod"), 4).await;
+    assert_eq!(world.api.until_ready(&gold).await["status"]["inForce"], Value::Null);
+}
+
+#[tokio::test]
+async fn the_deletion_of_a_namespaced_policy_is_held_across_a_restart_and_approved_on_the_configmap() {
+    let (mut world, gold) = with_gold(Setup::quick().with_attributes(), policy("gold", json!({"tier": "gold"}))).await;
+
+    world.api.delete(&gold).await;
+
+    let event = world.api.until_event(&gold, "ChangeHeld").await;
+    assert_has(&event, "would take the pipeline traces from 3 of 3 collectors");
+    world.start_controller(&[]).await;
+    world.controller().until_metric("fleet_changes_held{change=\"deletion\"}", 1.0).await;
+    assert_eq!(world.fleet.stack().having("tier", "gold"), 3);
+
+    let brake = core("ConfigMap", NAMESPACE, "fleet-deletion-wave");
+    let shown = world.api.until(&brake, |map| map["data"]["changes"].is_string()).await;
+    let line = shown["data"]["changes"].as_str().unwrap().trim();
+    follow_advice(&world, line, line.rsplit(' ').next().unwrap()).await;
+    until_eq(|| world.fleet.stack().having("tier", "gold"), 0).await;
+    world.api.until_gone(&brake).await;
+}
+
+#[tokio::test]
+async fn a_discovery_that_prunes_by_a_mistyped_selector_takes_no_pipeline() {
+    let world = Setup::quick().with_attributes().start().await;
+    world.fleet.stack().add_pipeline("traces").matchers = vec!["tier=\"gold\"".into()];
+    let ids = register(&world, 3);
+    world.api.apply(policy("gold", json!({"tier": "gold"}))).await;
+    let spec = json!({"selector": {"matchers": ["env=prod"]}, "policy": {"onCollectorRemoved": "Delete"}});
+    let discovery = world.api.apply(object("CollectorDiscovery", "all", spec)).await;
+    until_eq(|| world.fleet.stack().having("tier", "gold"), 3).await;
+    world.settle("ListPipelines").await;
+
+    world.api.edit(&discovery, json!({"selector": {"matchers": ["env=prod", "n=000"]}})).await;
+    world.api.until_gone(&collector(&ids[2])).await;
+    world.api.edit(&discovery, json!({"selector": {"matchers": ["env=prd"]}})).await;
+
+    let held = world.api.until_unready(&collector(&ids[0]), "DeletionHeld").await;
+    assert_has(message(&held), "would take the pipeline traces from 3 of 3 collectors, counting 2");
+    assert_eq!(world.fleet.stack().remote(&ids[0]), "tier=gold");
 }

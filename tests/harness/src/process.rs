@@ -124,6 +124,13 @@ impl Process {
         let status = procfs::process::Process::new(self.child.id() as i32).and_then(|process| process.status());
         status.ok().and_then(|status| status.vmhwm).expect("the process is running") as f64 / 1024.0
     }
+
+    /// The CPU time that it has used, in seconds.
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat = procfs::process::Process::new(self.child.id() as i32).and_then(|process| process.stat());
+        let stat = stat.expect("the process is running");
+        (stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64
+    }
 }
 
 impl Drop for Process {

@@ -113,6 +113,10 @@ impl Collectors {
         self.sweep.append(&mut ids.cloned().collect());
     }
 
+    pub(in crate::attributes) fn is_sweeping(&self) -> bool {
+        !self.sweep.is_empty()
+    }
+
     /// Whether all that has been touched has been looked at, with a list to go by.
     pub(in crate::attributes) fn is_reviewed(&self, around: &Surroundings<'_>) -> bool {
         self.sweep.is_empty() && around.can_see()

@@ -11,6 +11,7 @@ use crate::{
     attributes::{
         assess::{View, is_list_doubtful},
         holds::{Deletion, Inputs},
+        suppliers::Answered,
         task::Task,
     },
     controls::{Deletions, HeldChange},
@@ -27,6 +28,13 @@ impl Attributes {
     /// The pipelines whose loss a person has approved lately.
     pub(crate) fn approved_losses(&self) -> impl Iterator<Item = &Text> {
         self.holds.counter.approved()
+    }
+
+    /// Whether what was found at the start waits for the first list of pipelines. No collector is looked at until then,
+    /// as the Go operator's status can name the wrong supplier for a key, which would then seem unwanted.
+    pub(super) fn awaits_pipelines(&self, view: &View<'_>) -> bool {
+        let has_waiting = !self.holds.supplier_edits.is_empty() || self.suppliers.has_unjudged_answer();
+        has_waiting && view.controls.loss_limit().is_on() && self.holds.counter.awaits_pipelines(&self.claims)
     }
 
     pub(super) fn handle_pipelines(&mut self, list: PipelineList) {
@@ -95,17 +103,26 @@ impl Attributes {
         let mut moved = self.suppliers.follow_stages(&mut self.objects, view);
         let is_listed = view.listing.listed_at.is_some() && !is_list_doubtful(view, &self.claims);
         let can_see = is_listed && !self.is_blind(view);
-        let Self { objects, holds, suppliers, collectors, claims, effects, unsurveyed, .. } = self;
+        let Self { objects, holds, suppliers, collectors, claims, coverage, effects, unsurveyed, .. } = self;
         let inputs = Inputs { collectors, claims, view, can_see };
 
         let judged = holds.judge(objects, &inputs, &mut effects.reports);
         let mut has_news = judged.has_news;
         moved.extend(judged.suppliers);
         unsurveyed.extend(judged.namespaces);
-        for (key, answer) in suppliers.judge_fetches(objects, &mut holds.counter, &inputs, effects) {
+        let mut answered_for = Vec::new();
+        for (key, answered) in suppliers.judge_fetches(objects, &mut holds.counter, &inputs, effects) {
             has_news = true;
+
             unsurveyed.insert(key.namespace);
-            moved.extend(answer);
+            match answered {
+                Answered::Nobody => {}
+                Answered::For(mut ids) => {
+                    coverage.outdate();
+                    answered_for.append(&mut ids);
+                }
+                Answered::All(sync) => moved.push(sync),
+            }
         }
         // A deletion may have passed.
         moved.extend(suppliers.follow_stages(objects, view));
@@ -117,6 +134,7 @@ impl Attributes {
         let next_count = holds.poll_timeout(&inputs);
 
         self.collectors.touch(judged.collectors);
+        self.collectors.sweep(answered_for.iter());
         if moved.iter().any(|moved| moved.kind.is_fleet_wide()) {
             self.follow_local_keys();
         }

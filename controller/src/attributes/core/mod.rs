@@ -191,7 +191,7 @@ impl Attributes {
     }
 
     fn parts<'a>(&'a mut self, view: &'a View<'a>) -> (&'a mut Collectors, Surroundings<'a>) {
-        let is_blind = self.is_blind(view) || self.holds.is_starting(&self.claims);
+        let is_blind = self.is_blind(view) || self.awaits_pipelines(view);
         let Self { objects, claims, batches, effects, collectors, .. } = self;
         (collectors, Surroundings { objects, claims, batches, effects, view, is_blind })
     }
@@ -236,6 +236,7 @@ impl Attributes {
             self.asked_for.clone_from(&self.local_keys);
             self.effects.list_at(now);
         }
+        let was_sweeping = self.collectors.is_sweeping();
         let next_count = self.judge_changes(view);
         let paused_until = self.pause.until(view);
         let (collectors, mut around) = self.parts(view);
@@ -257,6 +258,8 @@ impl Attributes {
         let next_slice = (!is_reviewed && around.can_see()).then_some(now);
         let next_look = collectors.wake_at().filter(|_| !around.is_blind);
 
+        let next_answer = (was_sweeping && is_reviewed && self.suppliers.has_unjudged_answer()).then_some(now);
+
         let next_survey = self.survey(view);
         self.suppliers.report(
             &Circumstances { claims: &self.claims, is_reviewed, deletion_wait: &self.objects.deletion_wait, view },
@@ -267,7 +270,15 @@ impl Attributes {
         if is_reviewed && self.claims.is_open() && self.suppliers.have_all_fetched() {
             self.batches.halves.has_started();
         }
-        earliest([paused_until, next_slice, next_look, next_survey, next_count, self.suppliers.wake_at(view)])
+        earliest([
+            paused_until,
+            next_slice,
+            next_look,
+            next_survey,
+            next_count,
+            next_answer,
+            self.suppliers.wake_at(view),
+        ])
     }
 
     /// Tells the Pipelines' core which pipelines may go. Gives until when they all wait for the start, if they do.

@@ -85,7 +85,16 @@ impl Change<'_> {
                 let next = version.and_then(|next| next.selector.as_ref()).map(|next| Selector::of(key, next));
                 found = reached(kind, key, next.as_ref(), objects, inputs);
             }
-            Self::Answer(kind, key, _) => found = reached(kind, key, None, objects, inputs),
+            Self::Answer(kind, key, records) => {
+                found = reached(kind, key, None, objects, inputs);
+                if let Some(sync) = objects.layers.get(&key.namespace).and_then(|layers| layers.syncs.get(&key.name)) {
+                    let may_have_lost_it =
+                        |id: &Text| !sync.is_whole_answer && has_claim(id, (kind, &sync.owner), inputs);
+                    found.retain(|remote| {
+                        sync.differs_for(Subject::of(remote), records) || may_have_lost_it(&remote.id)
+                    });
+                }
+            }
             Self::CollectorEdits(edited) => {
                 let edited = edited.iter().filter_map(|key| objects.collectors.get(key));
                 found.extend(edited.filter_map(|object| listed.get(&object.id)).map(Arc::as_ref));
@@ -159,6 +168,11 @@ fn keys_of_supplier(kind: OwnerKind, key: &Key, objects: &Objects, inputs: &Inpu
     keys
 }
 
+fn has_claim(id: &Text, (kind, owner): (OwnerKind, &Text), inputs: &Inputs<'_>) -> bool {
+    let mut claims = inputs.claims.ask(id).into_iter().flat_map(Record::claims);
+    claims.any(|claim| claim.kind == kind && claim.owner == *owner)
+}
+
 /// The listed collectors that a supplier selects, that it would with the selector `next`, or that have its keys.
 fn reached<'a>(
     kind: OwnerKind,
@@ -172,9 +186,9 @@ fn reached<'a>(
     let has_claims = inputs.claims.keys_of(kind, &owner).next().is_some();
     let is_reached = |remote: &&RemoteCollector| {
         let mut selectors = in_force.into_iter().chain(next);
-        let claims = || inputs.claims.ask(&remote.id).into_iter().flat_map(Record::claims);
+
         selectors.any(|selector| selector.selects(Subject::of(remote)) != Some(false))
-            || (has_claims && claims().any(|claim| claim.kind == kind && claim.owner == owner))
+            || (has_claims && has_claim(&remote.id, (kind, &owner), inputs))
     };
     let listed = &inputs.view.listing.items;
     if kind.is_fleet_wide() {

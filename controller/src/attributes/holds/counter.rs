@@ -16,7 +16,7 @@ use crate::{
         collectors::Collectors,
         history::History,
         objects::Objects,
-        resolve::Say,
+        resolve::{Horizon, Say},
     },
     claims::Claims,
     controls::Clearance,
@@ -67,7 +67,7 @@ impl Counter {
         mem::take(&mut self.wants)
     }
 
-    pub(super) fn awaits_pipelines(&self, claims: &Claims) -> bool {
+    pub(in crate::attributes) fn awaits_pipelines(&self, claims: &Claims) -> bool {
         self.served.check(claims.ids().next().is_some()) == Err(Uncounted(None))
     }
 
@@ -180,7 +180,7 @@ impl Counter {
             (None, Some(owner)) if owner.readable => Say::Of(owner),
             _ => Say::Silent,
         };
-        let ops = case.resolve(say, remote).ops;
+        let ops = case.resolve(say, remote, Horizon::AfterAnswers).ops;
         let set = ops.iter().filter_map(|op| Some((op.key().clone(), op.value()?.clone())));
         let kept = remote.remote_attributes.iter().filter(|(key, _)| ops.iter().all(|op| op.key() != key)).cloned();
         set.chain(kept).filter(|(key, _)| self.served.keys().contains(key)).collect()

@@ -28,7 +28,6 @@ pub(super) use self::{
 use self::{collector_edits::CollectorEdits, deletions::DeletionHolds};
 use super::{layers::Moved, objects::Objects};
 use crate::{
-    claims::Claims,
     clock::earliest,
     cluster::Reports,
     controls::{HeldChange, HeldChanges},
@@ -101,12 +100,6 @@ impl Holds {
         self.needs_recount |= self.counter.accepted() != accepted;
         judged.has_news = told != (self.deletions.harm(), self.summary(Vec::new(), true));
         judged
-    }
-
-    /// Whether suppliers that were found at the start wait for the first list of pipelines. The Go operator's status can
-    /// name the wrong one for a key, so no key may be judged unwanted until then.
-    pub(super) fn is_starting(&self, claims: &Claims) -> bool {
-        self.counter.awaits_pipelines(claims) && !self.supplier_edits.is_empty()
     }
 
     /// When there is something to count, if nothing else happens.

@@ -146,7 +146,7 @@ impl SupplierEdits {
         keys
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(in crate::attributes) fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }
 

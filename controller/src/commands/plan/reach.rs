@@ -1,6 +1,9 @@
 //! How many collectors gain and lose each pipeline, and how many a change reaches in all.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{
     changes::ID,
@@ -8,7 +11,7 @@ use super::{
 };
 use crate::{
     commands::rollouts::Pairs,
-    fleet::{Audience, RemoteCollector, RemotePipeline, Stamp, snapshot::Items},
+    fleet::{Audience, Audiences, RemoteCollector, RemotePipeline, Stamp, snapshot::Items},
     interned::Text,
     pipelines::meaning,
 };
@@ -21,47 +24,79 @@ pub(super) fn count(
     approved: &BTreeSet<String>,
     report: &mut Report,
 ) {
-    let all: Vec<_> = before.values().zip(after.values()).filter(|(old, _)| old.marked_inactive_at.is_none()).collect();
-    let changed: Vec<_> = all.iter().filter(|(old, new)| !Arc::ptr_eq(old, new)).collect();
-    let mut reached: BTreeSet<&Text> = report.attributes.iter().flat_map(|group| &group.collectors).collect();
-    let mut losing = BTreeSet::new();
     let created = pairs.values().filter_map(|[old, new]| new.filter(|_| old.is_none()));
     let created: Vec<_> = created.map(|new| Likeness::of(new)).collect();
+    let fields: BTreeMap<&str, &[&str]> =
+        report.pipelines.iter().map(|change| (change.name.as_str(), &change.fields[..])).collect();
+    let mut counts = Vec::new();
     for (name, sides) in pairs {
-        let [old, new] = sides.map(|side| side.map(|pipeline| Audience::of(pipeline)));
-        let gets = |audience: &Option<Audience>, collector| audience.as_ref().is_some_and(|of| of.includes(collector));
-        let change = report.pipelines.iter().find(|change| change.name == *name);
-        if change.is_none() && changed.iter().all(|(was, is)| gets(&old, was) == gets(&new, is)) {
-            continue;
-        }
-        let has_new_contents = change.is_some_and(|change| change.fields.contains(&"contents"));
-        let is_made_again = change.is_some_and(|change| change.fields.contains(&ID));
-        let successors = match sides {
-            [Some(deleted), None] => successors(deleted, &created),
-            _ => Vec::new(),
+        counts.push(Count {
+            reach: Reach { pipeline: (*name).into(), ..Reach::default() },
+            is_changed: fields.contains_key(name),
+            has_new_contents: fields.get(name).is_some_and(|fields| fields.contains(&"contents")),
+            is_made_again: fields.get(name).is_some_and(|fields| fields.contains(&ID)),
+            is_approved: approved.contains(*name),
+            successors: if let [Some(deleted), None] = sides { successors(deleted, &created) } else { Vec::new() },
+        });
+    }
+    let [mut old, mut new] = [0, 1].map(|side| {
+        let audience = |sides: &[Option<&Arc<RemotePipeline>>; 2]| {
+            sides[side].map_or_else(Audience::nobody, |of| Audience::of(of))
         };
+        Audiences::new(&pairs.values().map(audience).collect::<Vec<_>>())
+    });
 
-        let mut reach = Reach { pipeline: (*name).into(), ..Reach::default() };
-        for (was, is) in &all {
-            let had = gets(&old, was);
-            let has = gets(&new, is);
-            reach.before += usize::from(had);
-            reach.after += usize::from(has);
-            reach.gain += usize::from(has && !had);
-            reach.lose += usize::from(had && !has);
-            reach.updated += usize::from(had && has && has_new_contents);
-            if had != has || (has && (has_new_contents || is_made_again)) {
-                reached.insert(&is.id);
-            }
-            let is_lost = had && !has && !successors.iter().any(|successor| successor.includes(is));
-            if (is_lost && !approved.contains(*name)) || (had && is_made_again) {
-                losing.insert(&is.id);
-            }
+    let mut reached: BTreeSet<&Text> = report.attributes.iter().flat_map(|group| &group.collectors).collect();
+    for (was, is) in before.values().zip(after.values()).filter(|(was, _)| was.marked_inactive_at.is_none()) {
+        let had = old.including(was);
+        let has = new.including(is);
+        let mut effect = Effect::Nothing;
+        for place in (&had | &has).ones() {
+            effect = effect.max(counts[place].see(is, [had.contains(place), has.contains(place)]));
         }
-        report.reach.push(reach);
+        reached.extend((effect > Effect::Nothing).then_some(&is.id));
+        report.losing += usize::from(effect == Effect::Loss);
     }
     report.collectors = reached.len();
-    report.losing = losing.len();
+    let shown = counts.into_iter().filter(|count| count.is_changed || count.reach.gain + count.reach.lose > 0);
+    report.reach = shown.map(|count| count.reach).collect();
+}
+
+/// What a plan does to one collector.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Effect {
+    Nothing,
+    Change,
+    Loss,
+}
+
+/// The reach of one pipeline, and what becomes of it.
+struct Count<'a> {
+    reach: Reach,
+    is_changed: bool,
+    has_new_contents: bool,
+    is_made_again: bool,
+    is_approved: bool,
+    successors: Vec<&'a Audience>,
+}
+
+impl Count<'_> {
+    fn see(&mut self, collector: &RemoteCollector, [had, has]: [bool; 2]) -> Effect {
+        let reach = &mut self.reach;
+        reach.before += usize::from(had);
+        reach.after += usize::from(has);
+        reach.gain += usize::from(has && !had);
+        reach.lose += usize::from(had && !has);
+        reach.updated += usize::from(had && has && self.has_new_contents);
+        let is_lost = had && !has && !self.successors.iter().any(|successor| successor.includes(collector));
+        if (is_lost && !self.is_approved) || (had && self.is_made_again) {
+            Effect::Loss
+        } else if had != has || self.has_new_contents || self.is_made_again {
+            Effect::Change
+        } else {
+            Effect::Nothing
+        }
+    }
 }
 
 /// What shows a created pipeline to be a deleted one under a new name, and whom it reaches.

@@ -306,8 +306,7 @@ impl Pipelines {
         let listed = view.listing.items.get(id);
         self.index.set_pipeline(id, listed);
         self.readings.set_pipeline(id, listed.map(|pipeline| &**pipeline));
-        // It may have been the last reader of an export that a held edit ends.
-        self.agenda.touch_all(self.holds.held().keys().cloned());
+        self.agenda.touch_all(self.holds.ending_exports().iter().cloned());
         self.agenda.touch_all(self.index.concerned_with_pipeline(id));
     }
 
