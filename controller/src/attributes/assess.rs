@@ -83,6 +83,7 @@ impl Assessment<'_> {
 pub(super) struct Case<'a, 'c> {
     pub(super) id: &'c Text,
     pub(super) history: &'c History,
+    pub(super) record: Option<&'c Record>,
     pub(super) is_calling: bool,
     /// Whether only the cluster-scoped kinds count.
     pub(super) is_fleet_wide: bool,
@@ -104,16 +105,12 @@ impl<'a, 'c> Case<'a, 'c> {
         self.objects.collectors.get(self.history.owner().filter(|_| !self.is_fleet_wide)?).map(Box::as_ref)
     }
 
-    pub(super) fn record(&self) -> Option<&'c Record> {
-        self.claims.ask(self.id)
-    }
-
     pub(super) fn departure(&self) -> Option<Departure> {
         if self.is_fleet_wide {
             return None;
         }
         let Some(owner) = self.owner() else {
-            let holder = self.record()?.holder().filter(|holder| self.view.options.sees(&holder.key.namespace))?;
+            let holder = self.record?.holder().filter(|holder| self.view.options.sees(&holder.key.namespace))?;
             return Some(Departure { since: holder.gone_since?, orphans: holder.orphan });
         };
         let since = self.view.controls.doomed_since(&owner.meta).filter(|_| owner.readable)?;
@@ -164,7 +161,7 @@ impl<'a, 'c> Case<'a, 'c> {
     fn is_awaited(&self) -> bool {
         let is_leaving =
             |claim: &Claim| !claim.orphaned && self.objects.stage(claim.kind, &claim.owner) == Some(Stage::Withdrawing);
-        !self.is_fleet_wide || claiming::fleet_wide(self.record()).iter().any(is_leaving)
+        !self.is_fleet_wide || claiming::fleet_wide(self.record).iter().any(is_leaving)
     }
 
     fn assess_unlisted(&self) -> Assessment<'a> {
@@ -184,8 +181,8 @@ impl<'a, 'c> Case<'a, 'c> {
     /// What the collector should have, with what is known to be ours on it.
     pub(super) fn resolve(&self, say: Say<'_>, remote: &RemoteCollector, horizon: Horizon) -> Resolution {
         let written = self.history.written.as_ref().map(|values| values.as_slice());
-        let owned = claiming::owned(self.record(), written, self.owner());
-        let claims = self.record().map_or(&[][..], Record::claims);
+        let owned = claiming::owned(self.record, written, self.owner());
+        let claims = self.record.map_or(&[][..], Record::claims);
         let basis = Basis { owned: &owned, claims, applied_generation: self.applied_generation(), horizon };
         resolve_from(self.objects, say, remote, basis, self.view.options.report_drift)
     }

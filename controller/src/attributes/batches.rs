@@ -93,6 +93,11 @@ impl Batches {
         self.intents.insert(id.clone(), Arc::clone(self.last_intent.get_or_insert_with(|| Arc::new(intent))));
     }
 
+    /// The collectors whose writes wait for a turn.
+    pub(super) fn waiting_ids(&self) -> impl Iterator<Item = &Text> {
+        self.intents.keys()
+    }
+
     pub(super) fn is_calling(&self, id: &str) -> bool {
         self.calling.contains(id)
     }

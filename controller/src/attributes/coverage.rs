@@ -36,6 +36,12 @@ impl Coverage {
         self.reaches = None;
     }
 
+    pub(super) fn outdate_sync(&mut self, name: &str) {
+        if let Some(reaches) = &mut self.reaches {
+            reaches.remove(&(OwnerKind::ClusterAttributeSync, name.into()));
+        }
+    }
+
     /// Newcomers are counted at the next list, unless they may be a supplier's first.
     pub(super) fn note_newcomers(&mut self) {
         self.reaches.take_if(|reaches| reaches.values().any(|reach| reach.count == 0));
@@ -56,7 +62,9 @@ impl Coverage {
             return Survey::Incomplete(listing.error.as_ref().map(|error| Reason::ListFailed.failed(error)));
         };
         self.shortfalls = shortfalls(collectors, around);
-        let mut reaches = self.reaches.get_or_insert_with(|| count(layers, around.view)).clone();
+        let reaches = self.reaches.get_or_insert_with(|| count_policies(layers, around.view));
+        count_syncs(reaches, layers, around.view);
+        let mut reaches = reaches.clone();
         for (supplier, reach) in &mut reaches {
             reach.shortfall = self.shortfalls.get(supplier).cloned();
         }
@@ -64,11 +72,11 @@ impl Coverage {
     }
 }
 
-fn count(layers: &Layers, view: &View<'_>) -> HashMap<Supplier, Reach> {
-    let subjects = || view.listing.items.values().map(|remote| Subject::of(remote));
-    let suppliers = || layers.suppliers(OwnerKind::ClusterAttributePolicy, OwnerKind::ClusterAttributeSync);
-    let mut reaches: HashMap<Supplier, Reach> = suppliers().map(|(supplier, _)| (supplier, Reach::default())).collect();
-    for subject in subjects() {
+fn count_policies(layers: &Layers, view: &View<'_>) -> HashMap<Supplier, Reach> {
+    let all = layers.suppliers(OwnerKind::ClusterAttributePolicy, OwnerKind::ClusterAttributeSync);
+    let policies: Vec<_> = all.filter(|((kind, _), _)| *kind == OwnerKind::ClusterAttributePolicy).collect();
+    let mut reaches: HashMap<_, _> = policies.iter().map(|(policy, _)| (policy.clone(), Reach::default())).collect();
+    for subject in view.listing.items.values().map(|remote| Subject::of(remote)) {
         for (policy, _) in layers.policies_for(subject).into_iter().filter(|(_, is_certain)| *is_certain) {
             let reach = reaches.entry((OwnerKind::ClusterAttributePolicy, policy.owner.clone())).or_default();
             reach.count += 1;
@@ -77,14 +85,25 @@ fn count(layers: &Layers, view: &View<'_>) -> HashMap<Supplier, Reach> {
             }
         }
     }
-    for sync in layers.syncs.values() {
-        let selected = subjects().filter(|subject| sync.selector.selects(*subject) == Some(true));
-        let usage = Usage::of(sync, selected, SAMPLE);
-        let reach = Reach { count: usage.collectors, usage, ..Reach::default() };
-        reaches.insert((OwnerKind::ClusterAttributeSync, sync.owner.clone()), reach);
-    }
-    note_remote_keys(&mut reaches, suppliers(), view.listing.items.values().map(|remote| &**remote));
+    note_remote_keys(&mut reaches, policies.into_iter(), view.listing.items.values().map(|remote| &**remote));
     reaches
+}
+
+/// Counts the syncs that `reaches` lacks.
+fn count_syncs(reaches: &mut HashMap<Supplier, Reach>, layers: &Layers, view: &View<'_>) {
+    let listed = || view.listing.items.values().map(|remote| &**remote);
+    let mut counted = Vec::new();
+    for sync in layers.syncs.values() {
+        let supplier = (OwnerKind::ClusterAttributeSync, sync.owner.clone());
+        if reaches.contains_key(&supplier) {
+            continue;
+        }
+        let selected = listed().map(Subject::of).filter(|subject| sync.selector.selects(*subject) == Some(true));
+        let usage = Usage::of(sync, selected, SAMPLE);
+        reaches.insert(supplier.clone(), Reach { count: usage.collectors, usage, ..Reach::default() });
+        counted.push((supplier, &sync.selector));
+    }
+    note_remote_keys(reaches, counted.into_iter(), listed());
 }
 
 /// One collector is assessed for each supplier that waits: the first that is hindered, or else the first.
@@ -132,7 +151,7 @@ fn unmet_by(case: &Case<'_, '_>, found: &Assessment<'_>) -> BTreeMap<Supplier, S
             unmet.extend(held_back(case, resolution));
             let is_changing = |key| resolution.ops.iter().any(|op| op.key() == key);
             waiting.extend(resolution.assignments.iter().filter(|ours| is_changing(&ours.key)).map(supplier));
-            let claims = case.record().into_iter().flat_map(Record::claims);
+            let claims = case.record.into_iter().flat_map(Record::claims);
             waiting
                 .extend(claims.filter(|claim| is_changing(&claim.key)).map(|claim| (claim.kind, claim.owner.clone())));
         }
@@ -142,7 +161,7 @@ fn unmet_by(case: &Case<'_, '_>, found: &Assessment<'_>) -> BTreeMap<Supplier, S
                     waiting.insert(supplier(&wanted));
                 }
             }
-            let claims = case.record().into_iter().flat_map(Record::claims);
+            let claims = case.record.into_iter().flat_map(Record::claims);
             waiting.extend(claims.map(|claim| (claim.kind, claim.owner.clone())));
         }
         _ => {}

@@ -76,9 +76,7 @@ impl<'a> Before<'a> {
         for candidate in self.candidates() {
             let (subject, _) = candidate;
             let listed = self.view.listing.items.get(subject.id);
-            if listed.is_none_or(|remote| remote.marked_inactive_at.is_some()) {
-                continue;
-            }
+            let Some(remote) = listed.filter(|remote| remote.marked_inactive_at.is_none()) else { continue };
             let before = self.last_good(candidate);
             let after = match Lookup::of(subject, &harvest.records, self.sync.next_join.as_ref()) {
                 Lookup::Found(_, record) => Some(&record.attributes),
@@ -88,7 +86,7 @@ impl<'a> Before<'a> {
             for (key, count) in &mut losses {
                 let had = before.get(key).is_some();
                 let has = after.is_some_and(|after| after.get(key).is_some());
-                count.see(subject.id, [had, has], recent.get(key).unwrap_or(&none), self.view.now.instant);
+                count.see(&remote.id, [had, has], recent.get(key).unwrap_or(&none), self.view.now.instant);
             }
         }
         losses

@@ -105,7 +105,7 @@ fn reaches(
             reach.add(id, &supplier, unsettled.as_ref());
             if sync.records.is_some() && sync.record_for(subject).is_none() {
                 reach.lacking.push(id.clone());
-                let mut claims = case.record().into_iter().flat_map(|record| record.claims());
+                let mut claims = case.record.into_iter().flat_map(|record| record.claims());
                 reach.has_lost_a_record |= claims.any(|claim| claim.kind == supplier.0 && claim.owner == supplier.1);
             }
         }

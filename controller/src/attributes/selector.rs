@@ -65,6 +65,11 @@ impl Selector {
         Self::from(&CollectorSelector { anchored: spec.anchored || key.namespace.is_empty(), ..spec.clone() })
     }
 
+    /// Whether it can select nobody.
+    pub(super) fn is_empty(&self) -> bool {
+        self.ids.is_empty() && self.matchers.as_ref().is_ok_and(Vec::is_empty)
+    }
+
     /// The attributes that it reads.
     pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
         self.matchers.iter().flatten().map(Matcher::name)

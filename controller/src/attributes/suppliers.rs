@@ -95,17 +95,22 @@ impl Suppliers {
         };
         let before = layers.selector(owner_kind, &key.name).cloned();
         let is_policy = matches!(kind, Kind::RemoteAttributePolicy | Kind::ClusterAttributePolicy);
+        let offering = |layers: &Layers| {
+            let sync = layers.syncs.get(&key.name).filter(|_| !is_policy)?;
+            Some((sync.keys.clone(), sync.records.as_ref().map(Arc::as_ptr)))
+        };
+        let offered = offering(layers);
         let (asked, is_edited) = match is_policy {
             true => self.take_policy(key, stored),
             false => self.take_sync(key, stored, layers, effects),
         };
         let is_readable = asked.is_some() || stored.is_none();
-        // An edit of a policy moves nothing until it comes into force, but a sync's source and mapping do not wait.
-        let mut has_moved = before.is_none() || (is_edited && !is_policy);
+        // An edit moves nothing until it comes into force, but for the keys that a sync maps.
+        let mut has_moved = before.is_none() || offering(layers) != offered;
         match asked {
             Some(asked) => {
                 let in_force = edits.handle_object(owner_kind, asked, layers);
-                if has_moved {
+                if has_moved || (is_edited && !is_policy) {
                     layers.set_version(owner_kind, key, Some(&in_force));
                 }
             }
@@ -187,6 +192,7 @@ impl Suppliers {
         objects: &mut Objects,
         counter: &mut Counter,
         inputs: &Inputs<'_>,
+        are_due: bool,
         effects: &mut Effects,
     ) -> Vec<(Key, Answered)> {
         let mut judged = Vec::new();
@@ -197,9 +203,9 @@ impl Suppliers {
                 OwnerKind::ExternalAttributeSync
             };
             let any_answer = Change::Answer(kind, &key, &Arc::default());
-            // The answers that come during one sweep share the next.
-            let is_early = !inputs.can_see || inputs.collectors.is_sweeping();
-            if fetched.harvest.is_ok() && (is_early || counter.check(any_answer, objects, inputs).is_err()) {
+            if fetched.harvest.is_ok()
+                && (!are_due || !inputs.can_see || counter.check(any_answer, objects, inputs).is_err())
+            {
                 self.waiting.insert(key, fetched);
                 continue;
             }
@@ -222,6 +228,11 @@ impl Suppliers {
             judged.push((key, answered));
         }
         judged
+    }
+
+    /// Whether the cluster-scoped sync `key` has ever asked its source.
+    pub(super) fn has_tried(&self, key: &Key) -> bool {
+        self.fleet_wide.syncs.has_tried(key)
     }
 
     pub(super) fn has_unjudged_answer(&self) -> bool {

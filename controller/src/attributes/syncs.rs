@@ -63,6 +63,12 @@ impl Syncs {
         self.all.values().all(|tracked| tracked.outcome.is_some())
     }
 
+    pub(super) fn has_tried(&self, key: &Key) -> bool {
+        self.all
+            .get(key)
+            .is_some_and(|tracked| tracked.object.status.last_sync_time.is_some() || tracked.outcome.is_some())
+    }
+
     pub(super) fn held_answers(&self) -> impl Iterator<Item = &HeldChange> {
         self.all.values().filter_map(|tracked| tracked.hold.held.as_ref())
     }

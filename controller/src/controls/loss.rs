@@ -62,6 +62,10 @@ impl RecentLosses {
         self.0.extend(count.losing_ids.into_iter().map(|id| (id, now)));
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     fn has(&self, id: &str, now: Instant) -> bool {
         self.0.get(id).is_some_and(|lost_at| now < *lost_at + LOSS_WINDOW)
     }
@@ -80,10 +84,10 @@ pub(crate) struct LossCount {
 
 impl LossCount {
     /// Counts one active collector, by whether it has the thing before and after the change.
-    pub(crate) fn see(&mut self, id: &str, [had, has]: [bool; 2], recent: &RecentLosses, now: Instant) {
+    pub(crate) fn see(&mut self, id: &Text, [had, has]: [bool; 2], recent: &RecentLosses, now: Instant) {
         self.add(1, [had, has], !had && !has && recent.has(id, now));
         if had && !has && self.losing <= MOST_REMEMBERED {
-            self.losing_ids.push(id.into());
+            self.losing_ids.push(id.clone());
         }
     }
 
@@ -174,16 +178,16 @@ mod tests {
         let mut recent = RecentLosses::default();
         let mut first = LossCount::default();
         for (id, has) in [("lacks", false), ("regains", false), ("has-left", false), ("keeps", true)] {
-            first.see(id, [true, has], &recent, start);
+            first.see(&id.into(), [true, has], &recent, start);
         }
         recent.add(first, DEFAULT, start);
         let loss_at = |now, loses_now: bool| {
             let mut count = LossCount::default();
-            count.see("lacks", [false, false], &recent, now);
-            count.see("regains", [false, true], &recent, now);
-            count.see("never-had", [false, false], &recent, now);
-            count.see("keeps", [true, true], &recent, now);
-            count.see("loses", [true, !loses_now], &recent, now);
+            count.see(&"lacks".into(), [false, false], &recent, now);
+            count.see(&"regains".into(), [false, true], &recent, now);
+            count.see(&"never-had".into(), [false, false], &recent, now);
+            count.see(&"keeps".into(), [true, true], &recent, now);
+            count.see(&"loses".into(), [true, !loses_now], &recent, now);
             count.loss()
         };
 

@@ -1,6 +1,9 @@
 //! Which of many pipelines a collector gets, without trying each matcher on each collector.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    slice,
+};
 
 use fixedbitset::FixedBitSet;
 use fleet_shared::{
@@ -9,6 +12,7 @@ use fleet_shared::{
 };
 
 use super::{Audience, RemoteCollector};
+use crate::interned::Attributes;
 
 /// An attribute with more values than this differs on each host, and remembering them would only cost memory.
 const MOST_VALUES_REMEMBERED: usize = 4096;
@@ -56,14 +60,32 @@ impl Audiences {
 
     /// The audiences that include a collector.
     pub(crate) fn including(&mut self, collector: &RemoteCollector) -> FixedBitSet {
+        let [included] = self.including_with(collector, [&collector.remote_attributes]);
+        included
+    }
+
+    /// The same, once for each of these remote attributes in place of its own.
+    pub(crate) fn including_with<const N: usize>(
+        &mut self,
+        collector: &RemoteCollector,
+        variants: [&Attributes; N],
+    ) -> [FixedBitSet; N] {
         let program = collector.program();
         let served = self.by_program.iter().find(|(known, _)| *known == program);
-        let mut included = served.map(|(_, served)| served.clone()).unwrap_or_default();
+        let mut served = served.map(|(_, served)| served.clone()).unwrap_or_default();
         if collector.enabled == Some(false) {
-            included.clear();
+            served.clear();
         }
+        let mut included = variants.map(|_| served.clone());
         for (key, index) in &mut self.by_key {
-            index.narrow(&mut included, collector.effective(key));
+            let values = variants.map(|remote| collector.effective_with(remote, key));
+            if values.iter().all(|value| *value == values[0]) {
+                index.narrow(&mut included, values[0]);
+                continue;
+            }
+            for (included, value) in included.iter_mut().zip(values) {
+                index.narrow(slice::from_mut(included), value);
+            }
         }
         included
     }
@@ -85,16 +107,17 @@ impl KeyIndex {
         list.push((place, matchers));
     }
 
-    /// Takes out of `included` the audiences that refuse this value.
-    fn narrow(&mut self, included: &mut FixedBitSet, value: &str) {
+    /// Takes out of each set the audiences that refuse this value.
+    fn narrow(&mut self, sets: &mut [FixedBitSet], value: &str) {
+        let mut keep_only = |accepting: &FixedBitSet| sets.iter_mut().for_each(|set| set.intersect_with(accepting));
         if let Some(accepting) = self.remembered.get(value) {
-            return included.intersect_with(accepting);
+            return keep_only(accepting);
         }
         let mut accepting = self.indifferent.clone();
         for (place, matchers) in self.by_value.get(value).into_iter().flatten().chain(&self.others) {
             accepting.set(*place, matchers.iter().all(|matcher| matcher.accepts(value)));
         }
-        included.intersect_with(&accepting);
+        keep_only(&accepting);
         if self.remembered.len() < MOST_VALUES_REMEMBERED {
             self.remembered.insert(value.into(), accepting);
         }

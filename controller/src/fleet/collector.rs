@@ -49,7 +49,12 @@ impl RemoteCollector {
 
     /// The value that Fleet matches on: remote over local, except for Fleet's own keys.
     pub fn effective(&self, key: &str) -> &str {
-        let remote = self.remote_attributes.get(key).filter(|_| !key.starts_with(RESERVED_PREFIX));
+        self.effective_with(&self.remote_attributes, key)
+    }
+
+    /// The same, if these were its remote attributes.
+    pub(crate) fn effective_with<'a>(&'a self, remote: &'a Attributes, key: &str) -> &'a str {
+        let remote = remote.get(key).filter(|_| !key.starts_with(RESERVED_PREFIX));
         remote
             .or_else(|| self.local_attributes.get(key))
             .or((key == "collector.ID").then_some(&self.id))

@@ -50,14 +50,20 @@ struct Edit {
 #[derive(Debug)]
 pub(super) struct EditsScan {
     edits: Vec<(Key, Edit)>,
+    /// Two for each edit: before it, and after.
     audiences: Audiences,
+    /// The places of the edits for which even a collector that lacks the pipeline can count.
+    with_recent_losses: Vec<usize>,
     now: Instant,
 }
 
 impl EditsScan {
     pub(super) fn see(&mut self, collector: &RemoteCollector) {
         let included = self.audiences.including(collector);
-        for (place, (_, edit)) in self.edits.iter_mut().enumerate() {
+        let having = included.ones().filter(|bit| bit % 2 == 0).map(|bit| bit / 2);
+        let lacking = self.with_recent_losses.iter().copied().filter(|place| !included.contains(2 * place));
+        for place in having.chain(lacking) {
+            let (_, edit) = &mut self.edits[place];
             let had = included.contains(2 * place);
             let has = edit.id.risk == Risk::Narrows && included.contains(2 * place + 1);
             edit.count.see(&collector.id, [had, has], &edit.recent, self.now);
@@ -189,7 +195,8 @@ impl EditHolds {
         let edits: Vec<(Key, Edit)> = waiting.map(|(key, edit)| (key, *edit)).collect();
         self.being_counted = edits.iter().map(|(key, _)| key.clone()).collect();
         let audiences = Audiences::new(edits.iter().flat_map(|(_, edit)| &edit.audiences));
-        (!edits.is_empty()).then_some(EditsScan { edits, audiences, now })
+        let with_recent_losses = (0..edits.len()).filter(|place| !edits[*place].1.recent.is_empty()).collect();
+        (!edits.is_empty()).then_some(EditsScan { edits, audiences, with_recent_losses, now })
     }
 
     /// Takes counts that can be believed, or the `error` of a list. Gives the objects to look at again.

@@ -58,6 +58,8 @@ pub(crate) struct Rehearsal {
     stirred: Now,
     /// Whether the attributes' core knows the pipelines as they are.
     has_shown_pipelines: bool,
+    /// When losses were last counted, and how many calls had been made by then.
+    last_count: Option<(Now, usize)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -89,6 +91,7 @@ impl Rehearsal {
             syncs: BTreeMap::new(),
             stirred: now,
             has_shown_pipelines: false,
+            last_count: None,
         };
 
         let watched = rehearsal.attributes.core().watched();
@@ -225,7 +228,10 @@ impl Rehearsal {
                 pipelines::Task::Rollout(RolloutTask::Load) => {
                     pipelines::Done::Rollout(RolloutDone::Loaded(Ok(Vec::new())))
                 }
+                // A held edit is counted again at each resync, which tells nothing new unless a call was made.
+                pipelines::Task::CountLosses(..) if self.is_counted() => continue,
                 pipelines::Task::CountLosses(_, mut scan) => {
+                    self.last_count = Some((self.now, self.fleet.calls));
                     for collector in self.fleet.collectors.values() {
                         scan.see(collector);
                     }
@@ -240,6 +246,10 @@ impl Rehearsal {
             self.pipelines.take(Event::Done(done), &self.common, self.now);
         }
         self.report(effects.reports, have_controls_moved);
+    }
+
+    fn is_counted(&self) -> bool {
+        self.last_count.is_some_and(|(at, calls)| self.now.instant >= at.instant + RESYNC && calls == self.fleet.calls)
     }
 
     fn call(&mut self, mut call: Call) -> Answered {

@@ -36,10 +36,10 @@ pub(crate) async fn run(size: usize) {
     }
     row("A typo that takes all 200 pipelines, until it says ChangeHeld", summary(times), "");
     let counted = first_write(&world, &defaults, "silver-1").await;
+    world.api.until_ready(&defaults).await;
     let peak = world.controller().process.peak_mib();
 
     world.start_controller(&["--max-loss-percent=100"]).await;
-    world.api.until_ready(&defaults).await;
     tokio::time::sleep(Duration::from_secs(30)).await;
     let uncounted = first_write(&world, &defaults, "silver-2").await;
     let case = "An edit of every collector that takes none, until its first write";
@@ -69,7 +69,5 @@ async fn first_write(world: &World, policy: &Value, tier: &str) -> Duration {
     let began = Instant::now();
     world.api.edit(policy, json!({"attributes": {"tier": tier}})).await;
     until("a write", async || (world.fleet.stack().writes() > writes).then_some(())).await;
-    let took = began.elapsed();
-    world.api.until_ready(policy).await;
-    took
+    began.elapsed()
 }

@@ -103,8 +103,10 @@ enum Benchmark {
         #[arg(long, default_value_t = 300_000)]
         collectors: usize,
     },
-    /// The largest answers that the default limits take, and many syncs at once
-    Sources,
+    /// The memory of the largest answers that the default limits take
+    Answers,
+    /// The CPU time of 25 syncs and of 100
+    ManySyncs,
     /// `plan` of many Pipelines over 30,000 collectors
     ManyPipelines {
         /// How many
@@ -157,7 +159,8 @@ async fn main() {
             }
         }
         Benchmark::Losses { collectors } => losses::run(collectors).await,
-        Benchmark::Sources => sources::run().await,
+        Benchmark::Answers => sources::run_answers().await,
+        Benchmark::ManySyncs => sources::run_many_syncs().await,
         Benchmark::ManyPipelines { pipelines } => many_pipelines::run(pipelines).await,
         Benchmark::Planning => planning::run(),
         Benchmark::Attributes { collectors, rest } => {

@@ -46,10 +46,13 @@ const SHAPES: [Shape; 5] = [
     Shape { name: "The same from four syncs", syncs: 4, fields: 5, value_length: 150 },
 ];
 
-pub(crate) async fn run() {
+pub(crate) async fn run_answers() {
     for shape in SHAPES {
         largest_answers(shape).await;
     }
+}
+
+pub(crate) async fn run_many_syncs() {
     for has_own_key in [false, true] {
         let [few, many] = [many_syncs(25, has_own_key).await, many_syncs(100, has_own_key).await];
         let case = if has_own_key { "each with its own key on all" } else { "each for its own hosts" };

@@ -96,7 +96,7 @@ impl Collectors {
         let history = self.histories.entry(member.id.clone()).or_default();
         let case = around.case(&member.id, history);
         let mut values =
-            claiming::owned(case.record(), history.written.as_ref().map(|values| values.as_slice()), case.owner());
+            claiming::owned(case.record, history.written.as_ref().map(|values| values.as_slice()), case.owner());
         values.retain(|known| member.ours.iter().any(|sent| sent.key == known.key && sent.value == known.value));
         history.written = Some(Values::new(values));
     }

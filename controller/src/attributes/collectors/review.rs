@@ -84,7 +84,7 @@ impl Collectors {
     /// Whether a second assessment, for the cluster-scoped kinds alone, decides what is written.
     fn goes_without_object(&self, case: &Case<'_, '_>, found: &Assessment<'_>) -> bool {
         let has_claims =
-            || case.record().is_some_and(|record| record.claims().iter().any(|claim| claim.kind.is_fleet_wide()));
+            || case.record.is_some_and(|record| record.claims().iter().any(|claim| claim.kind.is_fleet_wide()));
         (self.ignores_objects || found.stands_aside()) && (case.objects.fleet_wide().is_some() || has_claims())
     }
 
@@ -236,6 +236,7 @@ impl Collectors {
         let case = Case {
             id: &object.id,
             history,
+            record: claims.ask(&object.id),
             is_calling: batches.is_calling(&object.id),
             is_fleet_wide: false,
             objects,
@@ -262,15 +263,15 @@ fn store(claims: &mut Claims, id: &Text, record: Option<Record>) {
 fn record_for_owner(case: &Case<'_, '_>) -> Option<Record> {
     let options = case.view.options;
     match case.owner() {
-        Some(owner) if owner.readable => claiming::for_owner(case.record(), owner, options),
-        Some(_) => case.record().cloned(),
-        None => claiming::without_owner(case.record()?, options, case.view.now.wall),
+        Some(owner) if owner.readable => claiming::for_owner(case.record, owner, options),
+        Some(_) => case.record.cloned(),
+        None => claiming::without_owner(case.record?, options, case.view.now.wall),
     }
 }
 
 /// How sure it is by now that the collector has left Fleet; `None` if it is there, or nothing rests on that.
 fn absence(case: &Case<'_, '_>) -> Option<Absence> {
-    let has_claims = case.record().is_some_and(|record| !record.claims().is_empty());
+    let has_claims = case.record.is_some_and(|record| !record.claims().is_empty());
     let was_registered = case.owner().is_some_and(|owner| owner.recorded.registered);
     if case.view.listing.items.contains_key(case.id) || (!has_claims && !was_registered) {
         return None;
@@ -291,7 +292,7 @@ fn with_intent(
     let intent = Intent {
         ours: Values::new(wanted.to_vec()),
         claims: found.outcome().and_then(|(remote, _)| {
-            claiming::before_write(case.record(), &job.ops, (remote, wanted), holding, case.view.options)
+            claiming::before_write(case.record, &job.ops, (remote, wanted), holding, case.view.options)
         }),
         purpose,
         breakdowns: trouble.breakdowns,

@@ -51,6 +51,7 @@ impl<'a> Surroundings<'a> {
         Case {
             id,
             history,
+            record: self.claims.ask(id),
             is_calling,
             is_fleet_wide: false,
             objects: self.objects,

@@ -1,6 +1,6 @@
 //! Has each change counted before it comes into force, and keeps the brake told of deletions and of what is held.
 
-use std::{collections::BTreeMap, iter, mem};
+use std::{collections::BTreeMap, iter, mem, sync::Arc, time::Duration};
 
 use fleet_shared::resources::Kind;
 use jiff::Timestamp;
@@ -18,6 +18,10 @@ use crate::{
     fleet::snapshot::PipelineList,
     interned::Text,
 };
+
+/// An answer may have every collector resolved against every sync. So those that follow it gather, for this long for each
+/// such pair, and share the next round.
+const ANSWER_PAUSE_EACH: Duration = Duration::from_micros(2);
 
 impl Attributes {
     /// Each object whose change is held.
@@ -103,22 +107,28 @@ impl Attributes {
         let mut moved = self.suppliers.follow_stages(&mut self.objects, view);
         let is_listed = view.listing.listed_at.is_some() && !is_list_doubtful(view, &self.claims);
         let can_see = is_listed && !self.is_blind(view);
-        let Self { objects, holds, suppliers, collectors, claims, coverage, effects, unsurveyed, .. } = self;
+        let Self { objects, holds, suppliers, collectors, claims, coverage, effects, unsurveyed, next_answers, .. } =
+            self;
         let inputs = Inputs { collectors, claims, view, can_see };
 
         let judged = holds.judge(objects, &inputs, &mut effects.reports);
         let mut has_news = judged.has_news;
         moved.extend(judged.suppliers);
         unsurveyed.extend(judged.namespaces);
+        let are_due = !collectors.is_sweeping() && now >= *next_answers;
         let mut answered_for = Vec::new();
-        for (key, answered) in suppliers.judge_fetches(objects, &mut holds.counter, &inputs, effects) {
+        for (key, answered) in suppliers.judge_fetches(objects, &mut holds.counter, &inputs, are_due, effects) {
             has_news = true;
 
-            unsurveyed.insert(key.namespace);
+            unsurveyed.insert(Arc::clone(&key.namespace));
+            if !matches!(answered, Answered::Nobody) {
+                let syncs = objects.layers.get(&key.namespace).map_or(0, |layers| layers.syncs.len());
+                *next_answers = now + ANSWER_PAUSE_EACH * (syncs * view.listing.items.len()) as u32;
+            }
             match answered {
                 Answered::Nobody => {}
                 Answered::For(mut ids) => {
-                    coverage.outdate();
+                    coverage.outdate_sync(&key.name);
                     answered_for.append(&mut ids);
                 }
                 Answered::All(sync) => moved.push(sync),

@@ -5,7 +5,7 @@ mod losses;
 use std::{collections::BTreeSet, mem, sync::Arc, time::Duration};
 
 use fleet_shared::{
-    resources::Kind,
+    resources::{Kind, OwnerKind},
     watch::{Change, Key, Stored},
 };
 use tokio::time::Instant;
@@ -19,10 +19,10 @@ use super::{
     collectors::{Collectors, Surroundings},
     coverage::Coverage,
     holds::Holds,
-    layers::Moved,
+    layers::{Moved, Stage},
     objects::Objects,
     reach::Survey,
-    selector::Subject,
+    selector::{Selector, Subject},
     stage::{Circumstances, SupplierDeletion},
     suppliers::Suppliers,
     task::{Done, Effects, Task},
@@ -73,6 +73,8 @@ pub(crate) struct Attributes {
     /// The namespaces whose policies and syncs may need another status.
     unsurveyed: BTreeSet<Arc<str>>,
     next_survey: Instant,
+    /// Until then, syncs' answers gather.
+    next_answers: Instant,
     seen_controls: Seen,
     seen_lists: u64,
     effects: Effects,
@@ -173,6 +175,7 @@ impl Attributes {
             pause: Pause::default(),
             unsurveyed: BTreeSet::new(),
             next_survey: now,
+            next_answers: now,
             seen_controls: Seen::default(),
             seen_lists: 0,
             effects: Effects::default(),
@@ -258,7 +261,10 @@ impl Attributes {
         let next_slice = (!is_reviewed && around.can_see()).then_some(now);
         let next_look = collectors.wake_at().filter(|_| !around.is_blind);
 
-        let next_answer = (was_sweeping && is_reviewed && self.suppliers.has_unjudged_answer()).then_some(now);
+        let next_answer = {
+            let can_go_on = (was_sweeping && is_reviewed) || now < self.next_answers;
+            (can_go_on && self.suppliers.has_unjudged_answer()).then_some(self.next_answers.max(now))
+        };
 
         let next_survey = self.survey(view);
         self.suppliers.report(
@@ -423,11 +429,24 @@ impl Attributes {
         self.collectors.touch(self.objects.collectors_in(namespace).map(|collector| collector.id.clone()));
     }
 
+    /// Whether this is a cluster-scoped sync that has yet to set anything. All that it can do is to keep writes back.
+    fn only_holds_keys(&self, kind: OwnerKind, key: &Key) -> bool {
+        let Some(layers) = self.objects.fleet_wide().filter(|_| kind == OwnerKind::ClusterAttributeSync) else {
+            return false;
+        };
+        layers.syncs.get(&key.name).is_some_and(|sync| {
+            let is_new = sync.records.is_none() && self.claims.count(kind, &sync.owner) == 0;
+            is_new && !self.suppliers.has_tried(key) && layers.stage(kind, &sync.owner) != Stage::Withdrawing
+        })
+    }
+
     /// Touches the collectors that a supplier selects or has selected, and those that have its keys.
     fn touch_reached(&mut self, Moved { kind, key, before }: &Moved, view: &View<'_>) {
         self.unsurveyed.insert(Arc::clone(&key.namespace));
-        if kind.is_fleet_wide() {
-            self.coverage.outdate();
+        match kind {
+            OwnerKind::ClusterAttributePolicy => self.coverage.outdate(),
+            OwnerKind::ClusterAttributeSync => self.coverage.outdate_sync(&key.name),
+            _ => {}
         }
         // All will be touched when the watches have filled.
         if self.is_cold() {
@@ -441,6 +460,9 @@ impl Attributes {
         if !kind.is_fleet_wide() {
             let ids = self.objects.collectors_in(&key.namespace).map(|collector| &collector.id);
             return self.collectors.touch(ids.filter(|id| may_select(Subject::among(listed, id))).cloned());
+        }
+        if before.as_ref().is_none_or(Selector::is_empty) && self.only_holds_keys(*kind, key) {
+            return self.collectors.sweep(self.batches.waiting_ids());
         }
         self.collectors
             .sweep(listed.values().filter(|remote| may_select(Subject::of(remote))).map(|remote| &remote.id));

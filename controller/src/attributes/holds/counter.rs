@@ -18,7 +18,7 @@ use crate::{
         objects::Objects,
         resolve::{Horizon, Say},
     },
-    claims::Claims,
+    claims::{Claims, Record},
     controls::Clearance,
     fleet::{Audiences, RemoteCollector, snapshot::PipelineList},
     interned::{Attributes, Text},
@@ -52,6 +52,19 @@ pub(in crate::attributes) struct Counter {
 pub(in crate::attributes) struct Wants {
     pub(in crate::attributes) collectors: bool,
     pub(in crate::attributes) pipelines: bool,
+}
+
+/// What is known of one collector. Finding that among hundreds of thousands costs as much as resolving it.
+struct Known<'a> {
+    remote: &'a RemoteCollector,
+    history: Option<&'a History>,
+    record: Option<&'a Record>,
+}
+
+impl<'a> Known<'a> {
+    fn of(remote: &'a RemoteCollector, inputs: &Inputs<'a>) -> Self {
+        Self { remote, history: inputs.collectors.history(&remote.id), record: inputs.claims.ask(&remote.id) }
+    }
 }
 
 impl Counter {
@@ -135,12 +148,12 @@ impl Counter {
             return Ok(Losses::default());
         }
         let reached = change.collectors(objects, inputs);
-        let before: Vec<_> = reached.iter().map(|remote| self.resolved(remote, false, objects, inputs)).collect();
+        let known: Vec<_> = reached.iter().map(|remote| Known::of(remote, inputs)).collect();
+        let before: Vec<_> = known.iter().map(|known| self.resolved(known, false, objects, inputs)).collect();
         let after: Vec<_> = change.try_out(objects, |objects| {
-            let resolved = |remote: &&RemoteCollector| {
-                self.resolved(remote, change.withdraws_object_of(&remote.id), objects, inputs)
-            };
-            reached.iter().map(resolved).collect()
+            let resolved =
+                |known: &Known<'_>| self.resolved(known, change.withdraws_object_of(&known.remote.id), objects, inputs);
+            known.iter().map(resolved).collect()
         });
         let all = reached.into_iter().zip(before).zip(after);
         let moving = all.filter(|((_, before), after)| before != after);
@@ -152,23 +165,24 @@ impl Counter {
         if !tally.has_losers() {
             return Ok(Losses::default());
         }
-        tally.add_the_rest(&counted, |remote| self.resolved(remote, false, objects, inputs));
+        tally.add_the_rest(&counted, |remote| self.resolved(&Known::of(remote, inputs), false, objects, inputs));
         Ok(tally.losses())
     }
 
     /// The remote attributes that pipelines match on, once all that `objects` ask for is written.
     fn resolved(
         &self,
-        remote: &RemoteCollector,
+        Known { remote, history, record }: &Known<'_>,
         is_leaving: bool,
         objects: &Objects,
         inputs: &Inputs<'_>,
     ) -> Attributes {
-        let Inputs { collectors, claims, view, .. } = inputs;
+        let Inputs { claims, view, .. } = inputs;
         let blank = History::default();
-        let history = collectors.history(&remote.id).unwrap_or(&blank);
+        let history = history.unwrap_or(&blank);
         let is_fleet_wide = objects.switched_off.contains(&Kind::Collector);
-        let case = Case { id: &remote.id, history, is_calling: false, is_fleet_wide, objects, claims, view };
+        let case =
+            Case { id: &remote.id, history, record: *record, is_calling: false, is_fleet_wide, objects, claims, view };
         let is_approved = |since| {
             view.controls.is_decided(since)
                 && view.controls.clearance_at(since, view.now.instant).0 == Clearance::Proceed

@@ -99,10 +99,6 @@ impl<'a> Tally<'a> {
         Self { names, places, audiences, recent, view, fates: HashMap::new(), losers: Vec::new() }
     }
 
-    fn pipelines_with(&mut self, remote: &RemoteCollector, attributes: &Attributes) -> FixedBitSet {
-        self.audiences.including(&RemoteCollector { remote_attributes: attributes.clone(), ..remote.clone() })
-    }
-
     fn lost_lately(&self, id: &str) -> FixedBitSet {
         self.recent.of(id, self.view.now.instant).filter_map(|name| self.places.get(name).copied()).collect()
     }
@@ -123,9 +119,9 @@ impl<'a> Tally<'a> {
         let is_onboarding = may_be_onboarding && newcomers.take(most + 1).count() <= most;
         for one in &moving {
             // What an earlier change is about to give it is no loss, and what that is about to take is lost already.
-            let mut had = self.audiences.including(one.remote);
-            had.intersect_with(&self.pipelines_with(one.remote, &one.before));
-            let has = self.pipelines_with(one.remote, &one.after);
+            let variants = [&one.remote.remote_attributes, &one.before, &one.after];
+            let [mut had, before, has] = self.audiences.including_with(one.remote, variants);
+            had.intersect_with(&before);
             if is_onboarding && one.only_gains_keys() {
                 had.intersect_with(&has);
             }
@@ -147,10 +143,8 @@ impl<'a> Tally<'a> {
             }
             let lost_lately = self.lost_lately(&remote.id);
             // Its loss may not have been written yet.
-            let has = match lost_lately.is_clear() {
-                true => self.audiences.including(remote),
-                false => self.pipelines_with(remote, &resolved(remote)),
-            };
+            let attributes = if lost_lately.is_clear() { remote.remote_attributes.clone() } else { resolved(remote) };
+            let [has] = self.audiences.including_with(remote, [&attributes]);
             self.add(&remote.id, Fate { had: has.clone(), has, lost_lately });
         }
     }
