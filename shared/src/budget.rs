@@ -296,6 +296,11 @@ pub fn outside_share<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Runs `work`, which loads the program's own data on its first use, and so must not fail with a user's budget.
+pub fn unlimited<T>(work: impl FnOnce() -> T) -> T {
+    Budget::new(Limit { time: Duration::from_secs(3600), bytes: usize::MAX }).run(work)
+}
+
 /// Whether the thread's whole budget has run out, and not just a share of it.
 pub fn is_spent() -> bool {
     with_meter(|meter| meter.whole.overrun.is_some()) == Some(true)

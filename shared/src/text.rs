@@ -17,6 +17,18 @@ pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{}...", &text[..text.floor_char_boundary(limit.saturating_sub(3))]))
 }
 
+/// Others' text, unable to move a terminal's cursor, to pass for a line of ours, or to command a CI runner.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| c.is_control() && c != '\t';
+    if !text.contains(is_unsafe) && !text.contains("##") {
+        return text.into();
+    }
+    let escaped: String =
+        text.chars().map(|c| if is_unsafe(c) { c.escape_default().collect() } else { String::from(c) }).collect();
+    // GitHub's and Azure's runners obey these anywhere in a line.
+    escaped.replace("##[", "##\\[").replace("##vso[", "##vso\\[").into()
+}
+
 /// `1 collector`, `2 collectors`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -21,7 +21,7 @@ use fleet_shared::{
     manifests,
     resources::{ConfigType, Kind},
     startup,
-    text::{clip, field_path},
+    text::{clip, field_path, printable},
     yaml::{self, Node, Position},
 };
 use inputs::Inputs;
@@ -175,7 +175,7 @@ pub fn run_for(settings: &alloy::Settings, options: &LintOptions, overrides: &Ov
     if let Err(error) = startup::print(&report::render(options.format, &linter.found, linter.judged)) {
         failures.push(format!("cannot write the report: {error}"));
     }
-    failures.iter().for_each(|failure| eprintln!("fleet-webhook: {failure}"));
+    failures.iter().for_each(|failure| eprintln!("fleet-webhook: {}", printable(failure)));
     let has_errors = linter.found.iter().any(|located| located.finding.severity == Severity::Error);
     ExitCode::from(if failures.is_empty() { u8::from(has_errors) } else { 2 })
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 use clap::ValueEnum;
 use fleet_shared::{
-    text::counted,
+    text::{counted, printable},
     yaml::{self, Node},
 };
 use serde_json::{Value, json};
@@ -51,18 +51,21 @@ impl Located<'_> {
 fn excerpt(located: &Located<'_>, lines: &[&str]) -> String {
     let Located { file, at, finding, .. } = located;
     let level = if finding.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
-    let title = level.primary_title(&finding.message).id(&finding.rule);
+    let title = level.primary_title(printable(&finding.message)).id(printable(&finding.rule));
     let label = located.object.map(|_| format!("{} of {} {}", finding.field, located.kind(), located.metadata("name")));
+    let label = label.as_deref().map(printable);
+    let path = printable(&file.name);
     // CI logs are read more widely than the files are.
-    let group = match lines.get(at.line - 1).filter(|line| line.len() < 10_000 && !may_reveal(line)) {
+    let can_show = |line: &str| line.len() < 10_000 && !may_reveal(line) && printable(line) == line;
+    let group = match lines.get(at.line - 1).filter(|line| can_show(line)) {
         Some(line) => {
             let start = line.char_indices().nth(at.column - 1).map_or(line.len(), |(offset, _)| offset);
             let word =
                 line[start..].find(|c: char| c.is_whitespace() || ",:])".contains(c)).unwrap_or(line.len() - start);
             let mark = AnnotationKind::Primary.span(start..start + word).label(label);
-            title.element(Snippet::source(*line).path(&file.name).line_start(at.line).annotation(mark))
+            title.element(Snippet::source(*line).path(path).line_start(at.line).annotation(mark))
         }
-        None => title.element(Origin::path(&file.name).line(at.line).char_column(at.column)),
+        None => title.element(Origin::path(path).line(at.line).char_column(at.column)),
     };
     Renderer::styled().render(&[group])
 }
@@ -83,6 +86,12 @@ fn entry(located: &Located<'_>) -> Value {
     })
 }
 
+/// In a message of SARIF, brackets make a link and braces a placeholder.
+fn sarif_text(message: &str) -> String {
+    let unlinked = message.replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]");
+    unlinked.replace('{', "{{").replace('}', "}}")
+}
+
 fn sarif(found: &[Located<'_>]) -> Value {
     let ids: BTreeSet<&str> = found.iter().map(|located| located.finding.rule.as_str()).collect();
     let rule = |id| json!({"id": id, "shortDescription": {"text": catalogue::find(id).map_or("An AdmissionRule.", |rule| &rule.about)}});
@@ -92,7 +101,7 @@ fn sarif(found: &[Located<'_>]) -> Value {
         let uri = file.name.trim_start_matches("./").split('/').map(segment).collect::<Vec<_>>().join("/");
         let place =
             json!({"artifactLocation": {"uri": uri}, "region": {"startLine": at.line, "startColumn": at.column}});
-        json!({"ruleId": finding.rule, "level": finding.severity, "message": {"text": finding.message}, "locations": [{"physicalLocation": place}]})
+        json!({"ruleId": finding.rule, "level": finding.severity, "message": {"text": sarif_text(&finding.message)}, "locations": [{"physicalLocation": place}]})
     };
     let driver = json!({"name": "fleet-webhook", "version": env!("CARGO_PKG_VERSION"), "rules": ids.into_iter().map(rule).collect::<Value>()});
     json!({

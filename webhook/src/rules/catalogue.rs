@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::LazyLock};
 
 use clap::ValueEnum;
-use fleet_shared::resources::Kind;
+use fleet_shared::{budget, resources::Kind};
 use serde::{Deserialize, Deserializer, de::Error};
 
 use super::cel::{Program, Scope};
@@ -54,8 +54,9 @@ fn compile<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Program>, D::E
     Program::compile(&String::deserialize(source)?).map(Some).map_err(D::Error::custom)
 }
 
-static RULES: LazyLock<Vec<Rule>> =
-    LazyLock::new(|| serde_saphyr::from_str(include_str!("catalogue.yaml")).expect("the built-in rules compile"));
+static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
+    budget::unlimited(|| serde_saphyr::from_str(include_str!("catalogue.yaml"))).expect("the built-in rules compile")
+});
 
 /// Every built-in rule. The first call compiles them.
 pub fn all() -> &'static [Rule] {

@@ -130,6 +130,41 @@ fn an_alloy_file_is_judged_as_a_pipeline_with_positions_in_it() {
 }
 
 #[test]
+fn a_file_that_spends_the_budget_before_any_rule_has_been_looked_up_is_refused() {
+    let text = format!("loki.echo \"a\" {{ b = {}1 }}", "1+".repeat(1_200_000));
+
+    let (code, out, errors) = lint(&[("a.alloy", text.as_bytes())], "a.alloy");
+
+    assert_eq!((code, errors.as_str()), (1, ""));
+    assert!(out.contains("error[review-budget]"), "{out}");
+}
+
+#[test]
+fn no_name_or_line_of_an_input_commands_a_ci_runner() {
+    let head = HEAD.replace("example", "\"a\\n::error::name\"");
+    let text = format!("{head}  contents: loki.echo \"a\" {{ }}\n  enable: true\n  enabld: true ##[error]line\n");
+
+    let (_, out, errors) = lint(&[("a\n::error::path.yaml", text.as_bytes())], ". gone\n::error::argument");
+
+    let printed = out + &errors;
+    for harmless in [r"a\n::error::name", r"a\n::error::path.yaml:8:3", r"gone\n::error::argument"] {
+        assert!(printed.contains(harmless), "{printed}");
+    }
+    assert!(!printed.contains("##[") && !printed.lines().any(|line| line.trim_start().starts_with("::")), "{printed}");
+}
+
+#[test]
+fn no_name_makes_a_link_or_a_placeholder_in_sarif() {
+    let text = format!("{HEAD}  contents: loki.echo \"a\" {{ }}\n").replace("Pipeline", "'[x](https://a.example){0}'");
+
+    let (_, out, _) = lint(&[("a.yaml", text.as_bytes())], "--format sarif a.yaml");
+
+    let report = serde_json::from_str::<Value>(&out).unwrap();
+    let message = report["runs"][0]["results"][0]["message"]["text"].as_str().unwrap();
+    assert!(message.contains(r"\[x\](https://a.example){{0}}"), "{message}");
+}
+
+#[test]
 fn a_newer_table_is_read_from_a_file() {
     let table =
         include_str!("../../src/contents/alloy/table/components.json").replace("\"loki.echo\"", "\"loki.echoo\"");

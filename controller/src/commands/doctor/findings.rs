@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::commands::terminal::printable;
+use fleet_shared::text::printable;
 
 /// One line for each check.
 #[derive(Default)]

@@ -1,7 +1,8 @@
 //! An explanation for the terminal.
 
+use fleet_shared::text::printable;
+
 use super::explanation::{Attribute, Candidate, Delivery, Explanation};
-use crate::commands::terminal::printable;
 
 pub(super) fn render(explanation: &Explanation) -> String {
     let Explanation { id, program, .. } = explanation;

@@ -1,12 +1,14 @@
 //! A plan as a comment on a pull request. All of users' text is inside code blocks, where it links and notifies nobody.
 
-use fleet_shared::{secrets::may_reveal, text::clip};
+use fleet_shared::{
+    secrets::may_reveal,
+    text::{clip, printable},
+};
 
 use super::{
     report::Report,
     sections::{self, Item, Section},
 };
-use crate::commands::terminal::printable;
 
 /// GitHub takes 65,536 characters. This leaves room for the headline, and for what a workflow adds.
 const ROOM: usize = 60_000;

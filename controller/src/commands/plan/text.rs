@@ -2,8 +2,9 @@
 
 use anstyle::{AnsiColor, Style};
 
+use fleet_shared::text::printable;
+
 use super::{report::Report, sections};
-use crate::commands::terminal::printable;
 
 const HEADING: Style = Style::new().bold();
 

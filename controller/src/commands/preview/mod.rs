@@ -7,17 +7,12 @@ use std::{collections::BTreeMap, fs, path::Path};
 use anyhow::{Context, Result, anyhow, ensure};
 use fleet_shared::{
     resources::{ClusterAttributeSyncSpec, ExternalAttributeSyncSpec, Kind},
-    text::counted,
+    text::{counted, printable},
     watch::{Key, Stored},
 };
 
 use self::near::Near;
-use super::{
-    controller::Controller,
-    listing::list,
-    overlay::Overlay,
-    terminal::{Output, printable},
-};
+use super::{controller::Controller, listing::list, overlay::Overlay, terminal::Output};
 use crate::{
     attributes::{
         collector::CollectorObject,

@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use fleet_shared::text::counted;
+use fleet_shared::text::{counted, printable};
 
 use super::picture::{Picture, VersionLine};
-use crate::commands::terminal::printable;
 
 const SHOWN_IDS: usize = 3;
 
