@@ -1,8 +1,7 @@
 //! A sync's records, and which of them is a collector's.
 
-use std::collections::HashMap;
-
 use fleet_shared::resources::Join;
+use foldhash::{HashMap, HashMapExt};
 
 use crate::interned::{Attributes, Text};
 
@@ -17,7 +16,7 @@ pub struct Record {
     pub namesakes: Box<[(Text, Record)]>,
 }
 
-/// Records by collector ID, or by the key of their join.
+/// Records by collector ID, or by the key of their join. Every collector is looked up in every sync, so the hash is a quick one.
 pub type Records = HashMap<Text, Record>;
 
 impl Record {

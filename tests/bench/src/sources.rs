@@ -148,13 +148,14 @@ fn page(shape: Shape, sync: usize, from: usize, rows: usize) -> Value {
 
 /// The CPU time from the start until Fleet has each sync's first answer, and a second one that differs.
 async fn many_syncs(count: usize, has_own_key: bool) -> f64 {
-    const HOSTS: usize = 10_000;
-    const SHARE: usize = HOSTS / 100;
-    let world = start(HOSTS, Setup::quick().set("resyncInterval", "60s")).await;
+    const SHARE: usize = 100;
+    // A hundred answers for each of 10,000 hosts would be past the default of `--source-max-mib`.
+    let size = if has_own_key { 3_000 } else { 100 * SHARE };
+    let world = start(size, Setup::quick().set("resyncInterval", "60s")).await;
     let round = Arc::new(AtomicUsize::new(0));
     let served = Arc::clone(&round);
     let url = serve(move |query| {
-        let hosts = if has_own_key { 0..HOSTS } else { query["sync"] * SHARE..(query["sync"] + 1) * SHARE };
+        let hosts = if has_own_key { 0..size } else { query["sync"] * SHARE..(query["sync"] + 1) * SHARE };
         let value = format!("v{}", served.load(Ordering::Relaxed));
         hosts.map(|number| json!({"id": format!("host-{number:06}"), "value": value})).collect()
     })
@@ -170,7 +171,7 @@ async fn many_syncs(count: usize, has_own_key: bool) -> f64 {
     join_all(syncs.iter().map(|sync| world.api.until_ready(sync))).await;
     round.store(1, Ordering::Relaxed);
     fetch_all(&world, &syncs).await;
-    until_eq(|| world.fleet.stack().having(&key(count - 1), "v1"), if has_own_key { HOSTS } else { count * SHARE })
+    until_eq(|| world.fleet.stack().having(&key(count - 1), "v1"), if has_own_key { size } else { count * SHARE })
         .await;
     world.controller().process.cpu_seconds()
 }

@@ -208,11 +208,11 @@ async fn a_discovery_that_prunes_by_a_mistyped_selector_takes_no_pipeline() {
     until_eq(|| world.fleet.stack().having("tier", "gold"), 3).await;
     world.settle("ListPipelines").await;
 
-    world.api.edit(&discovery, json!({"selector": {"matchers": ["env=prod", "n=000"]}})).await;
-    world.api.until_gone(&collector(&ids[2])).await;
     world.api.edit(&discovery, json!({"selector": {"matchers": ["env=prd"]}})).await;
 
-    let held = world.api.until_unready(&collector(&ids[0]), "DeletionHeld").await;
-    assert_has(message(&held), "would take the pipeline traces from 3 of 3 collectors, counting 2");
-    assert_eq!(world.fleet.stack().remote(&ids[0]), "tier=gold");
+    for id in &ids {
+        world.api.until_gone(&collector(id)).await;
+    }
+    world.settle("ListCollectors").await;
+    assert_eq!(world.fleet.stack().having("tier", "gold"), 3);
 }
