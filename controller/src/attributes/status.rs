@@ -94,7 +94,7 @@ impl Status<'_> {
             created_at: remote.created_at.map(stored_time),
             updated_at: remote.updated_at.map(stored_time),
             last_ping: remote.updated_at.map(stored_time),
-            marked_inactive_at: remote.marked_inactive_at.map(stored_time),
+            marked_inactive_at: remote.marked_inactive_at.as_deref().copied().map(stored_time),
             local_attributes: remote.local_attributes.to_map(),
             effective_remote_attributes: ours
                 .iter()
@@ -117,7 +117,7 @@ fn mirror<'a>(remote: &'a RemoteCollector, ours: &'a [Assignment]) -> Mirror<'a>
         enabled: remote.enabled,
         program: Some(remote.program()),
         created: remote.created_at.map(Timestamp::as_second),
-        inactive: remote.marked_inactive_at.map(Timestamp::as_second),
+        inactive: remote.marked_inactive_at.as_ref().map(|at| at.as_second()),
         local: remote.local_attributes.iter().map(|(key, value)| (&**key, &**value)).collect(),
         ours: ours.iter().map(|ours| (&*ours.key, &*ours.value)).collect(),
         foreign: foreign(remote, ours).collect(),

@@ -33,8 +33,8 @@ pub struct RemoteCollector {
     pub created_at: Option<Timestamp>,
     /// When it last changed or polled.
     pub updated_at: Option<Timestamp>,
-    /// When Fleet marked it inactive.
-    pub marked_inactive_at: Option<Timestamp>,
+    /// When Fleet marked it inactive. Few have this, and with it boxed all fit the allocator's blocks of 128 bytes.
+    pub marked_inactive_at: Option<Box<Timestamp>>,
 }
 
 impl RemoteCollector {

@@ -147,26 +147,33 @@ impl Counter {
         if keys.is_empty() {
             return Ok(Losses::default());
         }
-        let reached = change.collectors(objects, inputs);
-        let known: Vec<_> = reached.iter().map(|remote| Known::of(remote, inputs)).collect();
-        let before: Vec<_> = known.iter().map(|known| self.resolved(known, false, objects, inputs)).collect();
-        let after: Vec<_> = change.try_out(objects, |objects| {
-            let resolved =
-                |known: &Known<'_>| self.resolved(known, change.withdraws_object_of(&known.remote.id), objects, inputs);
-            known.iter().map(resolved).collect()
-        });
-        let all = reached.into_iter().zip(before).zip(after);
-        let moving = all.filter(|((_, before), after)| before != after);
-        let moving = moving.map(|((remote, before), after)| Moving { remote, before, after });
-
+        let moving = self.moving(change, objects, inputs);
         let (names, audiences): (Vec<Text>, Vec<_>) = self.served.matching_on(&keys).into_iter().unzip();
         let mut tally = Tally::new(names, Audiences::new(audiences), &self.recent, inputs.view);
-        let counted = tally.add_moving(moving.collect(), change.may_be_onboarding());
+        let counted = tally.add_moving(moving, change.may_be_onboarding());
         if !tally.has_losers() {
             return Ok(Losses::default());
         }
         tally.add_the_rest(&counted, |remote| self.resolved(&Known::of(remote, inputs), false, objects, inputs));
         Ok(tally.losses())
+    }
+
+    /// The collectors that a change gives other attributes. It can be all of a fleet, so no list of them is made twice.
+    fn moving<'a>(&self, change: Change<'_>, objects: &mut Objects, inputs: &Inputs<'a>) -> Vec<Moving<'a>> {
+        let reached = change.collectors(objects, inputs);
+        let known: Vec<_> = reached.into_iter().map(|remote| Known::of(remote, inputs)).collect();
+        let unmoved = |known: &Known<'a>| {
+            let before = self.resolved(known, false, objects, inputs);
+            Moving { remote: known.remote, after: before.clone(), before }
+        };
+        let mut moving: Vec<_> = known.iter().map(unmoved).collect();
+        change.try_out(objects, |objects| {
+            for (one, known) in moving.iter_mut().zip(&known) {
+                one.after = self.resolved(known, change.withdraws_object_of(&known.remote.id), objects, inputs);
+            }
+        });
+        moving.retain(|one| one.before != one.after);
+        moving
     }
 
     /// The remote attributes that pipelines match on, once all that `objects` ask for is written.

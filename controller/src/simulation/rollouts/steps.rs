@@ -190,7 +190,7 @@ impl World {
             RolloutStep::Vanish => collectors.remove(&*victim.id),
             _ => collectors.insert(
                 victim.id.to_string(),
-                RemoteCollector { marked_inactive_at: Some(self.now.wall), ..victim.clone() },
+                RemoteCollector { marked_inactive_at: Some(Box::new(self.now.wall)), ..victim.clone() },
             ),
         };
         self.start_collector(victim.effective("env"), victim.effective("os"));
