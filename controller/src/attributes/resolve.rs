@@ -68,10 +68,12 @@ pub(crate) fn resolve_from(
         Say::Leaving => false,
         Say::Silent => true,
     };
+    let has_digest_of = |wanted: &Assignment| {
+        let digest = Some(Claim::digest_of(&wanted.value, remote.created_at));
+        claims.iter().any(|claim| claim.key == wanted.key && claim.kind.is_fleet_wide() && claim.digest == digest)
+    };
     let was_written = |ours: &Assignment, wanted: &Assignment| match claims.iter().find(|claim| claim.key == ours.key) {
-        Some(claim) if report_drift && claim.kind.is_fleet_wide() => {
-            claim.digest == Some(Claim::digest_of(&wanted.value, remote.created_at))
-        }
+        Some(claim) if report_drift && claim.kind.is_fleet_wide() => has_digest_of(wanted),
         _ => can_drift && ours.value == wanted.value,
     };
     let mut resolution = Resolution::default();
@@ -90,8 +92,12 @@ pub(crate) fn resolve_from(
         let is_going = matches!(say, Say::Leaving) && ours.is_some_and(|ours| !ours.kind.is_fleet_wide());
         let is_defended = ours.is_some_and(|ours| report_drift && ours.kind.is_fleet_wide());
         // While a change waits, drift repair defends what we had written.
-        let is_kept = |ours: &&Assignment| *ours.value != *UNKNOWN_VALUE && objects.keeps(ours, say.object());
-        let offer = match (offer, ours.filter(|_| !report_drift).filter(is_kept)) {
+        let is_kept = |ours: &&Assignment| match report_drift {
+            false => *ours.value != *UNKNOWN_VALUE && objects.keeps(ours, say.object()),
+            // Drift stays known while its supplier has yet to answer, or each start would hide it for a moment.
+            true => is_defended && in_fleet != Some(&ours.value) && has_digest_of(ours),
+        };
+        let offer = match (offer, ours.filter(is_kept)) {
             (Offer::Hold(_), Some(kept)) => {
                 resolution.held.push(key.clone());
                 Offer::Value(kept.clone())

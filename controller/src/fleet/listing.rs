@@ -222,6 +222,8 @@ impl<T: Item> Listing<T> {
 pub(crate) struct PipelineList {
     pub(crate) pipelines: Vec<Arc<RemotePipeline>>,
     pub(crate) listed_at: Option<Instant>,
+    /// Whether the last list had none. Our own calls may have shown some since.
+    pub(crate) was_empty: bool,
     /// The IDs that our own calls have shown lately. Any of them that is missing is really gone.
     pub(crate) written: BTreeSet<Text>,
     pub(crate) error: Option<String>,
@@ -232,6 +234,7 @@ impl Listing<RemotePipeline> {
         PipelineList {
             pipelines: self.items.values().cloned().collect(),
             listed_at: self.listed_at,
+            was_empty: self.was_empty,
             written: self.learnt.keys().cloned().collect(),
             error: self.error.as_ref().map(ToString::to_string),
         }

@@ -75,8 +75,17 @@ fn play_seeds(story: fn(u64) -> Story, usual_count: u64) {
 #[test]
 fn the_seeds_beyond_the_usual_ones_that_have_found_a_fault_keep_the_invariants() {
     // A record that is lost after a promotion was undone, and two objects that write one pipeline at once.
-    for seed in [4227, 6809] {
+    // Then drift that a start hid, and an approved deletion that the next wave held again.
+    for seed in [4227, 6809, 286, 1196, 4580] {
         assert_eq!(Story::of(seed).play().violation(), None, "seed {seed}");
+    }
+}
+
+#[test]
+fn the_seeds_beyond_the_usual_ones_that_have_found_a_loss_lose_no_more_than_the_limit() {
+    // An empty first list that a read made look filled, and an approval of many edits that named only the first's loss.
+    for seed in [612, 4081, 3710] {
+        assert_eq!(losses::story(seed).play().violation(), None, "seed {seed}");
     }
 }
 

@@ -93,7 +93,11 @@ impl Attributes {
         if self.objects.switched_off.contains(&Kind::Collector) {
             pending.clear();
         }
-        pending.extend(of_suppliers.iter().flat_map(|one| iter::repeat_n(one.since, one.collectors)));
+        for one in &of_suppliers {
+            // A decision has to outlast the object, or the next wave would hold it again and its keys would come back.
+            let at_least = usize::from(view.controls.is_decided(one.since));
+            pending.extend(iter::repeat_n(one.since, one.collectors.max(at_least)));
+        }
         self.told_deletions = of_suppliers;
         Some(pending)
     }

@@ -2,9 +2,18 @@
 //!
 //! Nothing is stored: while an edit waits, the keys that its object has claimed stay as its status has them.
 
-use std::{collections::BTreeSet, mem, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::Arc,
+    time::Duration,
+};
 
-use fleet_shared::{resources::Kind, text::counted, watch::Key};
+use fleet_shared::{
+    resources::Kind,
+    text::{clip, counted},
+    watch::Key,
+};
 use tokio::time::Instant;
 
 use super::{Change, Counter, Inputs, Round, Uncounted};
@@ -18,6 +27,8 @@ use crate::{
 
 /// A count that finds a loss reads every collector, so edits that follow it gather for this long for each of those.
 const PAUSE_EACH: Duration = Duration::from_micros(10);
+/// The most bytes in which the approval of all says what they would take.
+const LONGEST_TAKINGS: usize = 2000;
 
 /// Whether a Collector's own attributes are in force.
 #[derive(Clone, Debug)]
@@ -208,11 +219,25 @@ impl CollectorEdits {
         changed
     }
 
+    /// They were held in different rounds, and one approval covers them all. So it names each pipeline that any takes.
+    fn takings_of_all(&self, objects: &Objects) -> String {
+        let mut by_pipeline = BTreeMap::new();
+        for object in self.held.iter().filter_map(|key| objects.collectors.get(key)) {
+            let Judgement::Held(takings) = &object.judgement else { continue };
+            for taking in takings.split("; ") {
+                let pipeline = taking.rsplit_once(" from ").map_or(taking, |(pipeline, _)| pipeline);
+                by_pipeline.entry(pipeline).or_insert(taking);
+            }
+        }
+        let takings: Vec<&str> = by_pipeline.into_values().rev().collect();
+        clip(&takings.join("; "), LONGEST_TAKINGS).into()
+    }
+
     fn offer_together(&self, objects: &Objects, inputs: &Inputs<'_>) -> Option<HeldChange> {
         let first = self.held.first()?;
         let held = self.held.iter().filter_map(|key| objects.collectors.get(key));
         let changes: String = held.map(|object| digest(&format!("{} {}", object.meta.uid, change(object)))).collect();
-        let Judgement::Held(takings) = &objects.collectors.get(first)?.judgement else { return None };
+        let takings = self.takings_of_all(objects);
         let why =
             format!("the edits of {}, such as {first}, would take {takings}", counted(self.held.len(), "Collector"));
         Some(inputs.view.controls.hold(Kind::Collector, first, Cause::Edits, why, (&changes, self.held.len())))

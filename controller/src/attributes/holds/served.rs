@@ -42,7 +42,7 @@ impl Served {
         let standing = (self.first_list, mem::replace(&mut self.error, list.error));
         let Some(listed_at) = list.listed_at else { return standing.1 != self.error };
         let (first, is_confirmed) = self.first_list.get_or_insert((listed_at, false));
-        let is_filled = !list.pipelines.is_empty();
+        let is_filled = !list.was_empty;
         *is_confirmed |= *first != listed_at || is_filled;
 
         let mut has_changed = standing != (self.first_list, self.error.clone());
@@ -110,7 +110,13 @@ mod tests {
     fn list(keys: &[&str], listed_at: Instant) -> PipelineList {
         let pipeline = |key: &&str| json!({"id": key, "enabled": true, "matchers": [format!("{key}=x")]});
         let pipelines = keys.iter().map(|key| Arc::new(from_value(pipeline(key)).unwrap())).collect();
-        PipelineList { pipelines, listed_at: Some(listed_at), written: BTreeSet::new(), error: None }
+        PipelineList {
+            pipelines,
+            listed_at: Some(listed_at),
+            was_empty: keys.is_empty(),
+            written: BTreeSet::new(),
+            error: None,
+        }
     }
 
     #[test]
@@ -135,7 +141,7 @@ mod tests {
         let mut served = Served::default();
         assert_eq!(served.check(false), Err(Uncounted(None)));
 
-        served.handle_list(list(&[], Instant::now()));
+        served.handle_list(PipelineList { was_empty: true, ..list(&["read_by_itself"], Instant::now()) });
         assert_eq!([served.check(false), served.check(true)], [Ok(()), Err(Uncounted(None))]);
 
         served.handle_list(list(&[], Instant::now() + Duration::from_secs(1)));
