@@ -177,12 +177,6 @@ impl Sync {
         self.records.as_ref().map_or(Lookup::Missing, |records| Lookup::of(subject, records, self.join.as_ref()))
     }
 
-    /// Whether it has nothing for a collector, selected or not. Most syncs have nothing for most, and this is quick to tell.
-    pub(super) fn surely_lacks(&self, id: &str) -> bool {
-        let goes_by_id = self.is_whole_answer && self.join.is_none() && self.selector.matchers.is_ok();
-        goes_by_id && self.records.as_ref().is_some_and(|records| !records.contains_key(id))
-    }
-
     /// What a collector's record will go by in the next fetch.
     pub(super) fn next_key<'a>(&self, subject: Subject<'a>) -> Cow<'a, str> {
         record_key(self.next_join.as_ref(), subject)

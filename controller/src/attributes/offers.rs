@@ -89,9 +89,6 @@ impl Offers<'_> {
     }
 
     fn sync(&mut self, sync: &Sync, kind: OwnerKind, stage: Stage) {
-        if stage.sets_keys() && sync.surely_lacks(self.subject.id) {
-            return;
-        }
         match (sync.selector.selects(self.subject), &sync.records) {
             (Some(false), _) => {}
             (Some(true), Some(_)) if stage.sets_keys() => match sync.look_up(self.subject) {
